@@ -1,0 +1,1 @@
+"""From files to windows. Only the data modules import Lightning."""

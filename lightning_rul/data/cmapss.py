@@ -1,0 +1,93 @@
+"""NASA's C-MAPSS turbofans (Saxena and Goebel, 2008)."""
+
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from lightning_rul.data.datamodule import WindowDataModule
+from lightning_rul.data.download import locate, read_file
+from lightning_rul.data.fleet import Fleet
+from lightning_rul.data.nasa import SENSORS, SETTINGS, read_engines, read_numbers
+from lightning_rul.errors import require
+
+USUAL_SENSORS = (2, 3, 4, 7, 8, 9, 11, 12, 13, 14, 15, 17, 20, 21)
+# Rows of the first engine, and of all. A file cut between two lines looks whole, but mislabels its last engine.
+ROWS = {
+    "FD001": {"train": (192, 20_631), "test": (31, 13_096)},
+    "FD002": {"train": (149, 53_759), "test": (258, 33_991)},
+    "FD003": {"train": (259, 24_720), "test": (233, 16_596)},
+    "FD004": {"train": (321, 61_249), "test": (230, 41_214)},
+}
+
+
+class CMAPSSDataModule(WindowDataModule):
+    """One of the four C-MAPSS subsets."""
+
+    def __init__(
+        self,
+        subset: str = "FD001",
+        root: str | Path | None = None,
+        sensors: list[int | str] | None = None,
+        **kwargs: Any,
+    ) -> None:
+        """Choose the subset.
+
+        Args:
+            subset: FD001, FD002, FD003 or FD004.
+            root: A folder of NASA's text files, or NASA's zip. Null: LIGHTNING_RUL_DATA, else a download.
+            sensors: Inputs, by sensor number or as setting_1 to setting_3. Null: the usual 14 sensors.
+            **kwargs: The settings of any fleet.
+        """
+        super().__init__(**kwargs)
+        require(subset in ROWS, f"There is no subset {subset!r}. Choose one of {', '.join(ROWS)}.")
+        self.subset, self.root, self.sensors = subset, root and Path(root).expanduser().absolute(), sensors
+        chosen = self.inputs()[0]
+        require(
+            chosen and set(chosen) <= {*SENSORS, *SETTINGS} and len(set(chosen)) == len(chosen),
+            f"data.sensors must list, each once, numbers from 1 to 21 or {', '.join(SETTINGS)}, not {sensors}.",
+        )
+
+    @property
+    def label(self) -> str:
+        """The subset."""
+        return self.subset
+
+    def inputs(self) -> tuple[list[str], list[str]]:
+        """The chosen sensors, and the three settings."""
+        sensors = USUAL_SENSORS if self.sensors is None else self.sensors
+        return [f"sensor_{sensor}" if str(sensor).isdigit() else str(sensor) for sensor in sensors], SETTINGS
+
+    def files(self) -> list[Path]:
+        """NASA's files, as text or zipped."""
+        root = locate(self.root)
+        return [root, *root.glob("*_FD00?.txt"), *root.glob("*.zip")]
+
+    def prepare_data(self) -> None:
+        """Download the files if there is no copy."""
+        locate(self.root)
+
+    def read_fleet(self) -> Fleet:
+        """The training engines, which all run to failure."""
+        return self._engines("train").failing_after()
+
+    def read_test_fleet(self) -> Fleet:
+        """The test engines, which stop early, with the cycles that each had left."""
+        fleet, name = self._engines("test"), f"RUL_{self.subset}.txt"
+        rul = torch.tensor(read_numbers(read_file(locate(self.root), name), name, columns=1)[:, 0])
+        require(
+            len(rul) == len(fleet.units) and rul.min() >= 0,
+            f"{name} must give each of the {len(fleet.units)} test engines a label of 0 or more, "
+            f"but has {len(rul)} labels from {rul.min():g} up. Replace it with a fresh copy.",
+        )
+        return fleet.failing_after(rul)
+
+    def _engines(self, part: str) -> Fleet:
+        name = f"{part}_{self.subset}.txt"
+        fleet = read_engines(read_file(locate(self.root), name), name)
+        first, rows = ROWS[self.subset][part]
+        require(
+            fleet.lengths[0] != first or len(fleet) >= rows,
+            f"{name} is cut short: it has {len(fleet):,} of NASA's {rows:,} rows. Replace it with a fresh copy.",
+        )
+        return fleet

@@ -1,0 +1,1 @@
+"""Users' own tables: from files to cells, from cells to values, and from columns to a fleet."""

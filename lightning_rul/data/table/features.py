@@ -1,0 +1,107 @@
+"""Which columns a model reads, and their values as numbers."""
+
+import numpy as np
+import pandas as pd
+import torch
+
+from lightning_rul.data.conditions import find_conditions
+from lightning_rul.data.table import names
+from lightning_rul.data.table.leaks import LeakFinder
+from lightning_rul.data.table.timeline import Timeline
+from lightning_rul.data.table.values import MISSING, is_dates, to_text
+from lightning_rul.errors import UserError, require
+
+CONSTANT = "it never changes"
+MAX_CATEGORIES = 20
+SAMPLE_ROWS = 2000
+
+
+def judge(timeline: Timeline, name: str, rows: np.ndarray, leaks: LeakFinder | None) -> tuple[str | None, list[str]]:
+    """Why the column `name` is left out, if it is; and its categories, if it is text. `rows` are those in use."""
+    column = timeline.table[name]
+    if name in timeline.table.attrs.get("partial", ()):
+        return "some of the files lack it", []
+    if not pd.api.types.is_numeric_dtype(column) and is_dates(column):
+        return "it holds dates", []
+    values, categories = timeline.numbers(name)[rows], []
+    if not pd.api.types.is_numeric_dtype(column):
+        text = _categories(column).iloc[timeline.rows[rows]]
+        if np.isnan(values).mean() - text.isna().mean() > np.isfinite(values).mean():  # more words than numbers
+            codes, found = pd.factorize(text, sort=True)
+            values, categories = np.where(codes < 0, np.nan, codes), list(found)
+            if len(categories) > MAX_CATEGORIES:
+                return f"it is text with {len(categories):,} different values, such as {categories[0]!r}", []
+    if np.isnan(values).all():
+        return "it is empty", []
+    if reason := leaks and leaks.reason(values):
+        return reason, categories
+    if np.nanmin(values) == np.nanmax(values):
+        return CONSTANT, []
+    numbering = np.ptp(values) == len(values) - 1 and (np.diff(np.sort(values)) == 1).all()
+    if numbering or name.casefold().startswith("unnamed"):
+        return "it numbers the rows" if numbering else "it has no name", []
+    if categories and len(categories) == len(timeline.units) > 2:
+        pairs = pd.DataFrame({"unit": timeline.unit[rows], "value": values}).drop_duplicates()
+        return ("it names the unit", []) if len(pairs) == len(categories) else (None, categories)
+    return None, categories
+
+
+def expand(columns: list[str], categories: dict[str, list[str]]) -> list[str]:
+    """The model's inputs: each text column becomes one for each of its values, named like "site=north"."""
+    return [part for name in columns for part in [f"{name}={value}" for value in categories.get(name, ())] or [name]]
+
+
+def read_features(timeline: Timeline, inputs: list[str], rows: np.ndarray) -> np.ndarray:
+    """[len(rows), len(inputs)] Float32, NaN where missing. A value that training never saw is 0 in all its inputs."""
+    table, categories = timeline.table, timeline.schema.categories
+    parts = {f"{name}={value}": (name, value) for name, values in categories.items() for value in values}
+    wanted = {name: names.find(name, table.columns) for name in (parts.get(each, [each])[0] for each in inputs)}
+    if missing := [name for name, found in wanted.items() if found is None]:
+        raise UserError(f"The model needs the column {', '.join(missing)}. The table has {', '.join(table.columns)}.")
+    features = np.empty((len(rows), len(inputs)), np.float32)
+    texts = {
+        name: _categories(table[found]).iloc[timeline.rows[rows]]
+        for name, found in wanted.items()
+        if name in categories
+    }
+    for index, each in enumerate(inputs):
+        if each in parts:
+            text = texts[parts[each][0]]
+            features[:, index] = np.where(text.isna(), np.nan, text == parts[each][1])
+            continue
+        column = table[wanted[each]]
+        features[:, index] = timeline.numbers(str(wanted[each]))[rows].clip(-1e30, 1e30)
+        if not pd.api.types.is_numeric_dtype(column) and np.isnan(features[:, index]).all():
+            words = _categories(column).dropna()
+            require(words.empty, f"The column {column.name} must hold numbers, not {''.join(words[:1])!r}.")
+    return features
+
+
+def hidden_settings(readings: np.ndarray, position: np.ndarray) -> list[int]:
+    """The columns that act as operating settings whatever their names.
+
+    Such a column jumps among a few levels within a life, and its level explains nearly all of another column.
+    """
+    later = np.flatnonzero(position > 0)
+    rows = np.random.default_rng(0).choice(later, min(len(later), SAMPLE_ROWS), replace=False)
+    table, found = pd.DataFrame(readings[rows], dtype=float), {}
+    for index in range(readings.shape[1]):
+        now, before = readings[rows, index, None], readings[rows - 1, index, None]
+        known = ~np.isnan(now + before)[:, 0]
+        if known.sum() < 100:
+            continue
+        levels = (
+            find_conditions(torch.from_numpy(now[known] - now[known].mean()), None).numpy()[:, 0] + now[known].mean()
+        )
+        level, earlier = (np.abs(values[known] - levels).argmin(1) for values in (now, before))
+        rows_known = table[known]
+        unexplained = (rows_known - rows_known.groupby(level).transform("mean")).var() / rows_known.var()
+        if (level != earlier).mean() > 0.05 and (unexplained.drop(index) < 0.02).any():
+            found[index] = max(unexplained[index], 1e-6)
+    # Sensors that follow the settings jump too, but less cleanly.
+    return [index for index, blur in found.items() if blur <= 20 * min(found.values())]
+
+
+def _categories(column: pd.Series) -> pd.Series:
+    text = to_text(column)
+    return text.mask(text.isin(MISSING)).str.normalize("NFKC").str.casefold()
