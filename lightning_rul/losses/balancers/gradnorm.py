@@ -1,0 +1,37 @@
+"""GradNorm (Chen, Badrinarayanan, Lee and Rabinovich, 2018)."""
+
+import torch
+from torch import Tensor, nn
+
+from lightning_rul.errors import require
+from lightning_rul.losses.balancers.base import Balancer, Tasks
+
+
+class GradNorm(Balancer):
+    """Learns weights w that bring each w |gradient| to mean(w |gradient|) r^alpha.
+
+    r is a task's loss over its first loss, relative to the mean of both tasks. The weights are a softmax, which keeps
+    them positive and normalised, and the norms are those on the whole backbone.
+
+    Args:
+        alpha: How strongly the slower task is favoured.
+    """
+
+    first_losses: Tensor
+
+    def __init__(self, alpha: float = 1.5) -> None:
+        super().__init__()
+        require(alpha >= 0, f"GradNorm needs an alpha of 0 or more, not {alpha}.")
+        self.alpha = alpha
+        self.logits = nn.Parameter(torch.zeros(2))
+        self.register_buffer("first_losses", torch.zeros(2))
+
+    def forward(self, tasks: Tasks) -> tuple[Tensor, Tensor]:
+        self.first_losses.copy_(torch.where(self.first_losses > 0, self.first_losses, tasks.global_losses))
+        progress = tasks.global_losses / self.first_losses
+        weights = torch.softmax(self.logits, 0)
+        pulls = weights * tasks.gradients.norm(dim=1).nan_to_num(nan=0.0, posinf=0.0)
+        target = pulls.detach().mean() * (progress / progress.mean()).nan_to_num(nan=1.0) ** self.alpha
+        imbalance = (pulls - target).abs().sum()
+        # The imbalance trains the weights alone, and adds nothing to the loss's value.
+        return (weights.detach() * tasks.losses).sum() + (imbalance - imbalance.detach()), weights.detach()
