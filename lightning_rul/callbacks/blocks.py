@@ -1,0 +1,87 @@
+"""Logging every step without making the host wait for the device at every step."""
+
+import contextlib
+from abc import ABC, abstractmethod
+from collections import defaultdict
+from typing import Any
+
+import pytorch_lightning as pl
+import torch
+from pytorch_lightning.loggers import TensorBoardLogger
+from torch import Tensor
+
+BLOCK_STEPS = 50
+
+Steps = list[list[dict[str, Tensor]]]  # for each optimiser step, the outputs of its accumulated batches
+
+
+class BlockLogger(pl.Callback, ABC):
+    """Keeps the steps' outputs on the device, then measures and logs a block of them, each under its own number.
+
+    Ranks meet once a block. A block also ends with an epoch, before a validation or a save, and on a crash.
+    """
+
+    def __init__(self) -> None:
+        self.pending: dict[int, list[dict[str, Tensor]]] = defaultdict(list)
+        self._step = 0
+
+    @abstractmethod
+    def measure(self, trainer: pl.Trainer, steps: Steps) -> dict[str, Tensor]:
+        """By tag, one value for each of the `steps`, of the global batch. Every rank calls this."""
+
+    def inspect(self, numbers: list[int], values: dict[str, list[float]]) -> None:
+        """Called on every rank with a block's step numbers and values, once they are logged."""
+
+    def flush(self, trainer: pl.Trainer) -> None:
+        """Measure and log the finished steps."""
+        numbers = [number for number in self.pending if number < trainer.global_step]
+        if not numbers:
+            return
+        measured = self.measure(trainer, [self.pending.pop(number) for number in numbers])
+        values = dict(zip(measured, torch.stack([v.double() for v in measured.values()]).tolist(), strict=True))
+        for logger in trainer.loggers:
+            for index, number in enumerate(numbers):
+                logger.log_metrics({tag: series[index] for tag, series in values.items()}, step=number)
+        trainer.callback_metrics.update({tag: torch.tensor(series[-1]) for tag, series in values.items()})
+        self.inspect(numbers, values)
+
+    def on_train_batch_start(self, trainer: pl.Trainer, *_: Any) -> None:
+        self._step = trainer.global_step
+
+    def on_train_batch_end(self, trainer: pl.Trainer, _: Any, outputs: Any, *__: Any) -> None:
+        self.pending[self._step].append(outputs)
+        if trainer.global_step % BLOCK_STEPS == 0:
+            self.flush(trainer)
+
+    def on_validation_start(self, trainer: pl.Trainer, _: Any) -> None:
+        self.flush(trainer)
+
+    def on_train_epoch_end(self, trainer: pl.Trainer, _: Any) -> None:
+        self.flush(trainer)
+
+    def on_save_checkpoint(self, trainer: pl.Trainer, _: Any, checkpoint: dict[str, Any]) -> None:
+        """Leave no step before the checkpoint unlogged: a resume starts after it."""
+        self.flush(trainer)
+        for logger in trainer.loggers:
+            logger.save()
+        if state := self.state_dict():
+            checkpoint["callbacks"][self.state_key] = state
+
+    def on_exception(self, trainer: pl.Trainer, *_: Any) -> None:
+        if trainer.world_size == 1:  # other ranks may be gone, and waiting for them would hang
+            with contextlib.suppress(OSError, ValueError):  # the first error is the one to show
+                self.flush(trainer)
+        self.pending.clear()
+
+
+def step_means(steps: Steps, name: str) -> Tensor:
+    """[S, ...] The output `name` of each step on this rank, averaged over its accumulated batches."""
+    if all(len(batches) == 1 for batches in steps):
+        return torch.stack([batches[0][name] for batches in steps])
+    return torch.stack([torch.stack([batch[name] for batch in batches]).mean(0) for batches in steps])
+
+
+def tensorboards(trainer: pl.Trainer) -> list[Any]:
+    """The `SummaryWriter`s that this rank may write to."""
+    loggers = trainer.loggers if trainer.is_global_zero else []
+    return [logger.experiment for logger in loggers if isinstance(logger, TensorBoardLogger)]
