@@ -1,0 +1,13 @@
+# AMNL with the default backbone on C-MAPSS. `lightning-rul fit --print_config` shows every other setting.
+seed_everything: 0
+data:
+  class_path: CMAPSSDataModule
+  init_args:
+    subset: FD001
+model:
+  backbone: PooledMLP
+  weight_fn:
+    class_path: LinearDecay
+    init_args:
+      w_max: 2.0
+  lam_hs: 0.5

@@ -1,0 +1,3 @@
+# Your own table: add --data.table FILE, and say how it shows failures. `lightning-rul inspect` shows how it is read.
+data:
+  class_path: FleetDataModule

@@ -1,0 +1,1 @@
+"""`fit`, `validate` and `test`: their arguments, trainer, run folder and console output."""
