@@ -1,0 +1,127 @@
+"""Small runs that the tests share."""
+
+import os
+import shlex
+import socket
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pytorch_lightning as pl
+import torch
+from pytorch_lightning.loggers import Logger
+
+from lightning_rul import DualTaskModule, SimulatedDataModule
+from lightning_rul.cli import main
+from lightning_rul.data.simulator import simulate_fleet
+
+PROGRAM = [sys.executable, "-m", "lightning_rul"]
+SMALL = "--data.batch_size 32 --data.steps_per_epoch 10 --trainer.max_epochs 2 --trainer.accelerator cpu"
+TINY = f"--config demo.yaml --data.units 12 --data.test_units 7 {SMALL}"
+
+
+def run(command):
+    main(shlex.split(command))
+
+
+def tiny_data(**settings):
+    return SimulatedDataModule(
+        **{"units": 12, "test_units": 7, "batch_size": 32, "steps_per_epoch": 10, "seed": 0} | settings
+    )
+
+
+class Recorder(Logger):
+    """Keeps each logged (step, value) by tag."""
+
+    name, version = "recorder", 0
+
+    def __init__(self):
+        super().__init__()
+        self.points = {}
+
+    def log_hyperparams(self, *_, **__):
+        pass
+
+    def log_metrics(self, metrics, step=None):
+        for tag, value in metrics.items():
+            self.points.setdefault(tag, []).append((step, value))
+
+    def values(self, tag):
+        return [value for _, value in self.points[tag]]
+
+
+def trainer(**settings):
+    quiet = {"enable_progress_bar": False, "enable_model_summary": False, "enable_checkpointing": False}
+    defaults = {"max_epochs": 2, "accelerator": "cpu", "devices": 1, "logger": Recorder(), "log_every_n_steps": 1}
+    return pl.Trainer(**quiet | defaults | {"num_sanity_val_steps": 0} | settings)
+
+
+def train(data=None, model=None, ckpt_path=None, **settings):
+    """A plain trainer after its fit; the model is its `lightning_module`."""
+    torch.manual_seed(0)
+    result = trainer(**settings)
+    result.fit(model or DualTaskModule(), datamodule=data or tiny_data(), ckpt_path=ckpt_path)
+    return result
+
+
+class SaveEachEpoch(pl.callbacks.Checkpoint):
+    def __init__(self, folder):
+        self.folder = Path(folder)
+
+    def on_train_epoch_end(self, trainer, _):
+        trainer.save_checkpoint(self.folder / f"{trainer.current_epoch}.ckpt", weights_only=False)
+
+
+def weights(checkpoint):
+    return torch.load(checkpoint, weights_only=True)["state_dict"]
+
+
+def assert_identical(first, second):
+    torch.testing.assert_close(first, second, rtol=0, atol=0, equal_nan=True)
+
+
+def write_nasa_files(folder, subset="FD001", units=8):
+    """Simulated machines in NASA's layout. The first test engine has 5 cycles."""
+    folder.mkdir(exist_ok=True)
+    for part, seed in (("train", 0), ("test", 1)):
+        table = simulate_fleet(units, seed)
+        if part == "test":
+            table = table[table["cycle"] <= np.where(table["unit"] == 1, 5, 60 + table["unit"])]
+            np.savetxt(folder / f"RUL_{subset}.txt", table.groupby("unit")["rul"].last(), "%d")
+        sensors = np.tile(table.iloc[:, 5:], 3)[:, :21]
+        rows = np.column_stack([table[["unit", "cycle", "load", "speed"]], np.full(len(table), 100), sensors])
+        np.savetxt(folder / f"{part}_{subset}.txt", rows, ["%d", "%d", *["%.4f"] * 24], newline="  \n")
+    return folder
+
+
+def start(arguments, program=PROGRAM, **environment):
+    """The program in a process group of its own, with all its output in one pipe."""
+    return subprocess.Popen(
+        [*program, *shlex.split(arguments)],
+        env=os.environ | environment,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        start_new_session=True,
+    )
+
+
+def finish(process, status=0):
+    output = process.communicate(timeout=400)[0]
+    assert process.returncode == status, output
+    return output
+
+
+def wait_for(condition, seconds=300):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "the awaited event never came"
+        time.sleep(0.02)
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]

@@ -1,0 +1,58 @@
+import pytest
+import torch
+from helpers import tiny_data
+from torch import nn
+
+from lightning_rul.backbones import TCN, BookNetwork, PlainLSTM, PlainTransformer, PooledMLP
+from lightning_rul.backbones.book import attend_from_last
+from lightning_rul.data.preprocessor import Layout, Preprocessor
+from lightning_rul.errors import UserError
+from lightning_rul.network import RULNetwork
+
+
+def book_network():
+    layout = Layout([str(number) for number in range(17)], [], 30, 125.0, [80, 30], history=False)
+    return RULNetwork(Preprocessor(layout, conditions=1), BookNetwork)
+
+
+def test_the_books_network_has_its_parameters():
+    assert sum(parameter.numel() for parameter in book_network().parameters()) == 3_497_476
+
+
+def test_the_books_last_relu_starts_alive():
+    for seed in range(5):
+        torch.manual_seed(seed)
+        assert (book_network()(torch.randn(4, 30, 17))[0] > 0).all()
+
+
+def test_folded_attention_equals_the_plain_form_with_its_gradients():
+    attention = nn.MultiheadAttention(32, 4, batch_first=True).double()
+    nn.init.normal_(attention.in_proj_bias)
+    states = torch.randn(3, 7, 32, dtype=torch.float64, requires_grad=True)
+    plain, folded = attention(states, states, states)[0][:, -1], attend_from_last(attention, states)
+    torch.testing.assert_close(folded, plain)
+    inputs = [states, *attention.parameters()]
+    torch.testing.assert_close(*(torch.autograd.grad(out.square().sum(), inputs) for out in (folded, plain)))
+
+
+@pytest.mark.parametrize("backbone", [PooledMLP, PlainLSTM, TCN, PlainTransformer])
+@pytest.mark.parametrize("window", [1, 7, 30])
+def test_a_backbone_reads_every_row_of_its_own_window_and_no_other(backbone, window):
+    windows = torch.randn(2, window, 5, requires_grad=True)
+    features = backbone(5).eval()(windows)[0]
+    (features * torch.randn_like(features)).sum().backward()
+    assert (windows.grad[0].abs().sum(1) > 0).all()
+    assert not windows.grad[1].any()
+
+
+@pytest.mark.parametrize(
+    ("backbone", "message"),
+    [
+        (lambda c: nn.Linear(c, 4), r"gave \[2, 30, 4\]"),
+        (lambda c: nn.GRU(c, 4), "a tuple"),
+        (lambda c: nn.Linear(3, 4), "raised"),
+    ],
+)
+def test_a_backbone_of_the_wrong_shape_is_refused(backbone, message):
+    with pytest.raises(UserError, match=message):
+        RULNetwork(tiny_data().preprocessor, backbone)

@@ -1,0 +1,111 @@
+import os
+import shutil
+from pathlib import Path
+
+import pandas as pd
+import pytest
+import torch
+from helpers import run, train
+from torch import nn
+
+from lightning_rul import DualTaskModule, Predictor
+from lightning_rul.checkpoint import FORMAT, KEY, Checkpoint
+from lightning_rul.errors import UserError
+from lightning_rul.run_folder import read_curves
+
+STORED = Path(__file__).parent / "formats"
+
+
+@pytest.mark.parametrize("version", range(1, FORMAT + 1))
+def test_a_checkpoint_of_each_format_predicts_as_it_did_and_resumes(version):
+    stored = STORED / str(version)
+    result = Predictor.load(stored / "model.ckpt").predict(stored / "rows.csv")
+    expected = pd.read_csv(stored / "expected.csv", dtype={"unit": str})
+    pd.testing.assert_frame_equal(result, expected, check_dtype=False, atol=1e-3)
+    run(f"fit --ckpt_path {stored}/model.ckpt --trainer.max_epochs 3")
+    assert list(read_curves("runs/simulated_0")["train/loss"].index) == list(range(20, 30))
+    assert Checkpoint.read("runs").content["global_step"] == 30
+
+
+def altered(tiny_run, change):
+    content = torch.load(tiny_run / "checkpoints/last.ckpt", weights_only=True)
+    change(content[KEY])
+    torch.save(content, "altered.ckpt")
+    return "altered.ckpt"
+
+
+class Marker:
+    """Makes a folder when it is unpickled."""
+
+    def __reduce__(self):
+        return os.mkdir, ("ran",)
+
+
+def test_a_checkpoint_runs_no_code(tiny_run, refused):
+    assert "unsafe" in refused(f"test --ckpt_path {altered(tiny_run, lambda own: own.update(extra=Marker()))}")
+    torch.save(Marker(), "inner.pt")
+    backbone = {"name": "theirs.Net", "pickle": Path("inner.pt").read_bytes()}
+    assert "--trust true" in refused(f"test --ckpt_path {altered(tiny_run, lambda own: own.update(backbone=backbone))}")
+    assert not Path("ran").exists()
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda own: own["data"].update(class_path="marker.Data"),
+        lambda own: own["config"]["model"].update(weight_fn="marker.weight"),
+        lambda own: own["config"]["model"].update(weight_fn="lightning_rul.files.os.getcwd"),
+        lambda own: own["config"]["model"].update(weight_fn="{class_path: marker.Weight}"),
+        lambda own: own["config"]["trainer"].update(callbacks=[{"class_path": "marker.Callback"}]),
+    ],
+)
+def test_a_stored_config_imports_nothing_of_its_choice(tiny_run, refused, change):
+    Path("marker.py").write_text("open('ran', 'w').close()")
+    assert "--trust true" in refused(f"fit --ckpt_path {altered(tiny_run, change)}")
+    assert not Path("ran").exists()
+
+
+def test_a_later_format_a_cut_file_and_a_strangers_file_are_named(tiny_run, refused):
+    assert "Upgrade" in refused(f"test --ckpt_path {altered(tiny_run, lambda own: own.update(format=FORMAT + 1))}")
+    Path("cut.ckpt").write_bytes(Path("altered.ckpt").read_bytes()[:9999])
+    assert "cut short" in refused("test --ckpt_path cut.ckpt")
+    torch.save({"state_dict": {}}, "other.ckpt")
+    assert "not from lightning-rul" in refused("test --ckpt_path other.ckpt")
+
+
+def test_a_checkpoint_predicts_without_its_folder_or_its_data(pump_run, predictor, pumps):
+    alone = Predictor.load(shutil.copy(pump_run / "checkpoints/best.ckpt", "alone.ckpt"))
+    pd.testing.assert_frame_equal(alone.predict(pumps), predictor.predict(pumps))
+
+
+def test_a_backbone_of_torch_layers_needs_no_trust_and_one_with_code_does(pumps):
+    class Last(nn.Linear):
+        def forward(self, windows):
+            return super().forward(windows[:, -1])
+
+    def layers(channels):
+        encoder = nn.TransformerEncoderLayer(8, 2, 8, batch_first=True)
+        return nn.Sequential(nn.Linear(channels, 8), encoder, nn.Flatten(), nn.LazyLinear(4), nn.GELU())
+
+    for name, backbone in (("layers", layers), ("code", lambda channels: Last(channels, 4))):
+        train(model=DualTaskModule(backbone), max_steps=2).save_checkpoint(f"{name}.ckpt")
+    assert len(Predictor.load("layers.ckpt").predict(pumps)) == 5
+    assert len(Predictor.load("code.ckpt", trust=True).predict(pumps)) == 5
+    with pytest.raises(UserError, match="trust=True"):
+        Predictor.load("code.ckpt")
+
+
+@pytest.mark.parametrize("error", [PermissionError(13, "denied"), OSError(28, "no space")])
+def test_a_failed_save_raises_and_leaves_the_earlier_file(error, monkeypatch):
+    def write_half(path, content):
+        with path.open("wb") as file:
+            file.write(content[:100])
+        raise error
+
+    done = train(max_steps=1)
+    done.save_checkpoint("model.ckpt")
+    monkeypatch.setattr(Path, "write_bytes", write_half)
+    with pytest.raises(type(error)):
+        done.save_checkpoint("model.ckpt")
+    assert Checkpoint.read("model.ckpt").content["global_step"] == 1
+    assert os.listdir() == ["model.ckpt"]

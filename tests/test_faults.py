@@ -1,0 +1,116 @@
+"""Nothing is lost when a job dies."""
+
+import os
+import shutil
+import signal
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+from helpers import TINY, assert_identical, finish, run, start, wait_for, weights
+from pytest import approx
+
+from lightning_rul.checkpoint import Checkpoint
+from lightning_rul.run_folder import new_folder, read_curves
+
+LONG = f"{TINY} --data.steps_per_epoch 70 --trainer.max_epochs 4"
+LAST = "checkpoints/last.ckpt"
+# Makes a run wait at one step, once, so that a signal finds it there on a machine of any speed.
+PAUSE = """
+import pathlib, signal, time, pytorch_lightning as pl
+
+class Pause(pl.Callback):
+    def __init__(self, step: int = 125):
+        self.step = step
+
+    def on_train_batch_start(self, trainer, *_):
+        if trainer.global_step == self.step and trainer.is_global_zero and not pathlib.Path("paused").exists():
+            signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits it as ignored
+            trainer.logger.save()
+            pathlib.Path("paused").touch()
+            while not trainer.received_sigterm:
+                time.sleep(0.01)
+"""
+
+
+def paused(arguments):
+    Path("pause.py").write_text(PAUSE)
+    process = start(f"fit {arguments} --trainer.callbacks+ pause.Pause")
+    wait_for(lambda: Path("paused").exists() or process.poll() is not None)
+    return process
+
+
+@pytest.fixture(scope="module")
+def unbroken(tmp_path_factory):
+    root = tmp_path_factory.mktemp("unbroken")
+    run(f"fit {LONG} --model.backbone.dropout 0.1 --trainer.default_root_dir {root}")
+    return root / "simulated_0"
+
+
+@pytest.mark.parametrize(
+    ("number", "status", "logged"), [(signal.SIGKILL, -9, 100), (signal.SIGTERM, 143, 126), (signal.SIGINT, 1, 125)]
+)
+def test_a_stopped_run_resumes_to_the_same_weights_and_one_whole_curve(unbroken, number, status, logged):
+    process, folder = paused(f"{LONG} --model.backbone.dropout 0.1"), Path("runs/simulated_0")
+    process.send_signal(number)
+    assert "Traceback" not in finish(process, status)
+    assert list(read_curves(folder)["train/loss"].index) == list(range(logged))
+    assert Checkpoint.read(folder / LAST).content["global_step"] == 70
+    run(f"fit --ckpt_path {folder / LAST} --trust true")
+    for name in (LAST, "checkpoints/best.ckpt"):
+        assert_identical(weights(folder / name), weights(unbroken / name))
+    resumed, expected = read_curves(folder), read_curves(unbroken)
+    assert all(resumed[tag].equals(expected[tag]) for tag in expected)
+
+
+def test_sigterm_ends_every_rank():
+    process = paused(f"{LONG} --trainer.devices 2")
+    process.terminate()
+    finish(process, -signal.SIGTERM)  # returns once no rank holds the pipe
+    assert Checkpoint.read("runs", "last.ckpt").content["global_step"] == 70
+
+
+def test_a_full_disk_ends_the_run_and_leaves_what_was_written(tiny_run):
+    shutil.copytree(tiny_run, "run")
+    limit = "import resource; from lightning_rul.cli import main; resource.setrlimit(1, (100_000,) * 2); main()"
+    output = finish(start(f"fit --ckpt_path run/{LAST} --trainer.max_epochs 3", [sys.executable, "-Bc", limit]), 1)
+    assert "File too large" in output
+    assert "Traceback" not in output
+    assert sorted(os.listdir("run/checkpoints")) == ["best.ckpt", "last.ckpt"]
+    assert Path("run", LAST).read_bytes() == (tiny_run / LAST).read_bytes()
+    assert len(read_curves("run")["train/loss"]) == 30
+
+
+def test_runs_that_start_together_get_a_folder_each():
+    with ThreadPoolExecutor(8) as pool:
+        assert len(set(pool.map(new_folder, [Path("runs")] * 64, ["FD001"] * 64))) == 64
+
+
+@pytest.mark.slurm
+def test_the_sbatch_script_survives_a_requeue_on_two_nodes(tmp_path):
+    def slurm(*command):
+        path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
+        return subprocess.run(
+            command, env=os.environ | {"PATH": path}, capture_output=True, text=True, check=True
+        ).stdout.strip()
+
+    Path("pause.py").write_text(PAUSE)
+    script = Path(__file__).parents[1] / "scripts/fit.sbatch"
+    job = slurm("sbatch", "--parsable", script, *LONG.split(), "--trainer.callbacks+", "pause.Pause")
+
+    def ended():
+        return not slurm("squeue", "--noheader", "--jobs", job)
+
+    wait_for(lambda: Path("paused").exists() or ended())
+    slurm("scancel", "--batch", "--signal=USR1", job)  # what SLURM sends before the time limit
+    wait_for(ended)
+    log, folder = Path(f"slurm-{job}.out").read_text(), Path(f"runs/slurm_{job}")
+    assert all(text in slurm("scontrol", "show", "job", job) for text in ("JobState=COMPLETED", "Restarts=1")), log
+    assert [log.count(text) for text in ("2 x cpu", "epoch 1,", "epoch 4,", "Next:")] == [2, 1, 1, 1]
+    assert list(Path("runs").iterdir()) == [folder]
+    run(f"fit {LONG} --trainer.default_root_dir one")
+    curve = read_curves(folder)["train/loss"]
+    assert list(curve.index) == list(range(280))
+    assert curve.tolist() == approx(read_curves("one/simulated_0")["train/loss"].tolist(), rel=1e-3)

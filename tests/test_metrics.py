@@ -1,0 +1,113 @@
+import math
+
+import numpy as np
+import pytest
+import torch
+from pytest import approx
+
+from lightning_rul import amnl_loss, stability_stats
+from lightning_rul.evaluation import benchmark_scores
+from lightning_rul.losses import LinearDecay
+from lightning_rul.metrics import (
+    AlphaLambda,
+    LateShare,
+    LeadTime,
+    MaintenanceCost,
+    MissedFailures,
+    NASAScore,
+    NearFailureRMSE,
+    Outcomes,
+    OvershootTracker,
+    PrognosticHorizon,
+)
+
+REFERENCE = {
+    1: ([0.0490, 0.1979, 3.757], [70.067, 43.447, 0.6127]),
+    2: ([0.0705, 0.3216, 4.469], [101.085, 63.298, 0.5970]),
+    3: ([0.0955, 0.4349, 4.727], [132.102, 83.150, 0.5887]),
+    5: ([0.1490, 0.6541, 4.818], [194.138, 122.852, 0.5803]),
+    10: ([0.2876, 1.3024, 5.860], [349.227, 222.109, 0.5723]),
+}
+
+
+@pytest.mark.parametrize("w_max", REFERENCE)
+def test_stability_stats_match_the_reference_table(w_max):
+    rng = np.random.RandomState(42)
+    u, a, b = rng.rand(3, 200)
+    y = torch.tensor(np.where(u < 0.7, 60 + 65 * a, 60 * b))
+    gradients = 2 / 200 * LinearDecay(w_max)(y) * 8 * torch.tensor(rng.randn(200))
+    assert list(stability_stats(gradients).values()) == approx(REFERENCE[w_max][0], rel=1.1e-3)
+
+
+@pytest.mark.parametrize("w_max", REFERENCE)
+def test_overshoot_matches_the_reference_table(w_max):
+    torch.manual_seed(0)
+    u, a, b = (torch.rand(200) for _ in range(3))
+    y = torch.where(u < 0.7, 60 + 65 * a, 60 * b)
+    prediction = (y + 8 * torch.randn(200)).requires_grad_()
+    optimizer, losses = torch.optim.Adam([prediction], 0.05), []
+    for _ in range(50):
+        optimizer.zero_grad()
+        losses.append(amnl_loss(prediction, y, w_max))
+        losses[-1].backward()
+        optimizer.step()
+    losses = torch.stack(losses).detach()
+    figures = OvershootTracker().update(losses)
+    assert [losses.max(), losses[-1], figures["peak_over_final"][-1]] == approx(REFERENCE[w_max][1], rel=2e-4)
+    assert figures["rebound"][-1] == 0
+
+
+def test_rebound_is_the_rise_of_the_smoothed_loss_however_the_curve_is_cut():
+    losses = torch.tensor([8.0, 4, 2, 2, 6, 4, 1, 1])  # smoothed over 2: 8 6 3 2 4 5 2.5 1
+    tracker = OvershootTracker(smoothing=2)
+    pieces = [tracker.update(piece)["rebound"] for piece in losses.split(3)]
+    assert torch.cat(pieces).tolist() == [0, 0, 0, 0, 1, 1.5, 1.5, 1.5]
+
+
+def test_a_median_of_zero_is_floored():
+    assert stability_stats(torch.tensor([0.0, 0, 1]))["p99_over_median"] == approx(0.98e12)
+
+
+def test_window_metrics_match_arithmetic():
+    preds, target = torch.tensor([20.0, 87, 33]), torch.tensor([10.0, 100, 30])
+    assert NASAScore()(preds, target).item() == approx(2 * (math.e - 1) + math.exp(0.3) - 1)
+    assert NASAScore(time_scale=24)(24 * preds, 24 * target).item() == approx(NASAScore()(preds, target).item())
+    assert NASAScore()(torch.tensor([1000.0]), torch.zeros(1)).item() == approx(math.exp(100))
+    assert NearFailureRMSE()(preds, target).item() == approx(math.sqrt(109 / 2))
+    assert LateShare()(preds, target).item() == approx(2 / 3)
+
+
+@pytest.mark.parametrize(
+    ("metric", "expected"),
+    [
+        (AlphaLambda(max_rul=100), 2 / 3),  # at a RUL of 50, the misses are 5, 9 and 30
+        (PrognosticHorizon(max_rul=100), (100 + 50 + 0) / 3),
+        (LeadTime(20), (25 + 10 + 0) / 3),
+        (MissedFailures(20), 1 / 3),
+        (MaintenanceCost(20, cost_ratio=3), (5 + 3 * 10 + 3 * 20) / 3),
+    ],
+)
+def test_life_metrics_match_arithmetic(metric, expected):
+    for preds in ([100, 100, 45, 19, 8, 0], [100, 80, 59, 30, 15, 5], [100, 100, 80, 60, 40, 25]):
+        metric.update(torch.tensor(preds).float(), torch.tensor([150.0, 100, 50, 25, 10, 0]))
+    assert metric.compute().item() == approx(expected)
+
+
+def outcomes(life, rul, prediction, failed):
+    life, rul, prediction, failed = map(torch.tensor, (life, rul, prediction, failed))
+    health = torch.zeros_like(life)
+    return Outcomes(125.0, 30.0, life, rul, failed, health, prediction, prediction - 4, prediction + 4, health)
+
+
+def test_the_benchmark_counts_last_windows_against_capped_labels():
+    scores = benchmark_scores(outcomes([0, 0, 1], [21.0, 20, 145], [99.0, 23, 120], [True] * 3))
+    assert scores["test/rmse"] == approx(math.sqrt((3**2 + 5**2) / 2))
+    assert scores["test/rmse_uncapped"] == approx(math.sqrt((3**2 + 25**2) / 2))
+    assert scores["test/all_windows/rmse"] == approx(math.sqrt((78**2 + 3**2 + 5**2) / 3))
+    assert scores["test/coverage"] == 0.5
+
+
+def test_a_running_unit_counts_only_against_predictions_that_it_outlived():
+    scores = outcomes([0, 1], [40.0, 40], [90.0, 30], [False] * 2).window_scores()
+    assert scores["rmse"] == approx(math.sqrt(100 / 2))
+    assert "health_accuracy" not in scores

@@ -1,0 +1,142 @@
+import json
+import os
+import signal
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import SMALL, finish, run, start, wait_for
+from pytest import approx
+from scipy import stats
+
+from lightning_rul.config_files import SHIPPED
+from lightning_rul.data.simulator import simulate_fleet
+from lightning_rul.run_folder import read_curves
+from lightning_rul.runs.arguments import RunCLI
+from lightning_rul.study import Plan, Results
+from lightning_rul.study.fingerprint import fingerprint
+from lightning_rul.study.statistics import influence, paired_interval
+
+STUDY = "base: demo.yaml\ngrid: {model.weight_fn.w_max: [1, 5]}\nseeds: [0, 1]\n"
+COMMAND = f"study --config study.yaml --output out --workers 2 --data.units 12 --data.test_units 7 {SMALL}"
+
+
+def finished():
+    return {path: path.stat().st_mtime_ns for path in Path("out/runs").glob("*/result.json")}
+
+
+def test_a_killed_study_resumes_repeats_nothing_and_writes_its_tables(tiny_run):
+    Path("study.yaml").write_text(STUDY.replace("[1, 5]", "[1, 2]"))
+    process = start(f"{COMMAND} --workers 1")
+    wait_for(lambda: finished() or process.poll() is not None)
+    os.killpg(process.pid, signal.SIGKILL)
+    finish(process, -signal.SIGKILL)
+    before = finished()
+    assert 0 < len(before) < 4
+    run(COMMAND)
+    assert len(finished()) == 4
+    assert before.items() <= finished().items()
+
+    scores = pd.read_csv("out/results.csv").set_index(["metric", "variant", "seed"])["value"]
+    assert scores["val/rmse", "w_max=2", 0] == approx(read_curves(tiny_run)["val/rmse"].min())
+    differences = pd.read_csv("out/differences.csv").set_index("metric")
+    paired = scores["val/rmse", "w_max=2"] - scores["val/rmse", "w_max=1"]
+    assert differences.loc["val/rmse", "difference"] == approx(paired.mean())
+    assert pd.isna(differences.loc["test/rmse", "verdict"])
+    cell = f"{scores['val/rmse', 'w_max=1'].mean():.2f} ± {scores['val/rmse', 'w_max=1'].std():.2f}"
+    assert cell in Path("out/summary.md").read_text()
+    assert all(text in Path("out/summary.tex").read_text() for text in (cell.replace("±", r"$\pm$"), r"w\_max=1"))
+    assert all(Path("out", name).read_bytes()[1:4] == b"PNG" for name in ("means.png", "differences.png"))
+    assert all("test/rmse" in read_curves(path.parent) for path in finished())
+
+
+def test_a_failed_run_is_reported_and_spares_the_rest(capsys):
+    Path("dying.py").write_text("import os\ndef weight(rul):\n    os._exit(9)\n")
+    variants = "good: , wild: {model.optimizer.lr: 1.0e+30}, typo: {model.lr: 1}, dead: {model.weight_fn: dying.weight}"
+    Path("study.yaml").write_text(f"base: demo.yaml\nseeds: [0]\nvariants: {{{variants}, other: {{data.max_rul: 99}}}}")
+    with pytest.raises(SystemExit) as stop:
+        run(COMMAND)
+    assert stop.value.code == 1
+    assert set(pd.read_csv("out/results.csv")["variant"]) == {"good", "other"}
+    assert pd.read_csv("out/differences.csv").empty  # another cap is another task
+    assert all(text in Path("out/summary.md").read_text() for text in ("not finite", "model.lr", "was killed"))
+
+
+def test_a_result_of_format_1_still_makes_its_table():
+    result = json.loads((Path(__file__).parent / "formats/1/result.json").read_text())
+    results = Results({("simulated", name, seed): result for name in "ab" for seed in range(2)}, "a", [])
+    assert results.summary.set_index(["variant", "metric"])["mean"]["a", "val/rmse"] == result["scores"]["val/rmse"]
+    assert results.differences.set_index("metric")["high"]["val/rmse"] == 0
+
+
+def test_settings_data_and_code_each_change_the_fingerprint(monkeypatch, tmp_path):
+    def key(options=""):
+        return fingerprint(
+            RunCLI("fit", f"--config fleet.yaml --data.table t.csv --model.weight_fn mine.w {options}".split())
+        )
+
+    monkeypatch.syspath_prepend(tmp_path)
+    Path("mine.py").write_text("def w(rul):\n    return rul * 0 + 1\n")
+    simulate_fleet(2).to_csv("t.csv")
+    keys = [key(), key("--model.lam_hs 0.4"), key("--data.augmentation null"), key("--trainer.max_epochs 9")]
+    assert key("--seed_everything 3 --trainer.default_root_dir elsewhere") == keys[0]
+    simulate_fleet(3).to_csv("t.csv")
+    keys.append(key())
+    Path("mine.py").write_text("def w(rul):\n    return rul * 0 + 2\n")
+    assert len({*keys, key()}) == 6
+
+
+@pytest.mark.parametrize("study", sorted(path.name for path in (SHIPPED / "studies").iterdir()))
+def test_each_shipped_study_has_distinct_variants_that_parse(study):
+    variants = Plan.read(study).arguments()
+    assert len({RunCLI("fit", arguments).dump() for arguments in variants.values()}) == len(variants) > 1
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("seed: [1]", "only the keys"),
+        ("seeds: 3", "seeds must be a list"),
+        ("grid: {model.lam_hs: 0.5}", "model.lam_hs must be a list"),
+        ("variants: {a: , b: }\nbaseline: c", "none of the variants: a; b"),
+        ("base: demo.yaml\noverrides: {model.lamhs: 1}", "lamhs"),
+        ("grid: [", "not valid YAML"),
+    ],
+)
+def test_a_bad_study_is_refused(text, message, refused):
+    Path("study.yaml").write_text(text)
+    assert message in refused("study --config study.yaml --output out")
+
+
+def test_without_units_the_interval_is_students():
+    differences = np.array([0.3, 0.1, 0.5, 0.2, 0.4])
+    interval = paired_interval(differences)
+    assert interval[1:] == approx(tuple(stats.ttest_1samp(differences, 0).confidence_interval()))
+    verdicts = [
+        paired_interval(each).verdict for each in (differences, -differences, differences - 0.2, differences[:1])
+    ]
+    assert verdicts == ["higher", "lower", "inconclusive", "inconclusive"]
+
+
+@pytest.mark.parametrize("held_out", [20, 100])
+@pytest.mark.parametrize(("by_unit", "by_seed"), [(0.3, 0.0), (0.0, 0.05), (0.2, 0.02)])
+def test_the_interval_covers_the_truth_whether_units_or_seeds_make_the_noise(held_out, by_unit, by_seed):
+    rng, covered, trials = np.random.default_rng(0), 0, 300
+    for _ in range(trials):  # two variants that are equally good on the population of units
+        luck, differences, pulls = rng.normal(0, by_unit, (2, 100)), [], []
+        for _ in range(5):
+            units, counts = rng.permutation(100)[:held_out], np.ones(held_out)
+            errors = np.exp(luck[:, units] + rng.normal(0, by_seed, (2, 1)) + rng.normal(0, 0.1, (2, held_out)))
+            differences.append(np.sqrt(errors[0].mean()) - np.sqrt(errors[1].mean()))
+            pulls.append(np.full(100, np.nan))
+            pulls[-1][units] = influence(errors[0], counts, root=True) - influence(errors[1], counts, root=True)
+        covered += paired_interval(np.array(differences), pd.DataFrame(pulls)).verdict == "inconclusive"
+    assert 0.91 <= covered / trials <= 0.995
+
+
+@pytest.mark.slurm
+def test_a_study_runs_as_a_slurm_array():
+    Path("study.yaml").write_text(STUDY)
+    run(f"{COMMAND} --seeds 0 --slurm time=5")
+    assert len(finished()) == len(list(Path("out/slurm").glob("*_*_0_result.pkl"))) == 2

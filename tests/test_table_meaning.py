@@ -1,0 +1,197 @@
+"""What a table's columns mean: labels, lives, time and features."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import SMALL, run, trainer
+from pytest import approx
+
+from lightning_rul import DualTaskModule, FleetDataModule, Predictor
+from lightning_rul.data.lifetimes import Survival
+from lightning_rul.data.simulator import SENSORS, simulate_fleet
+from lightning_rul.errors import UserError
+
+N = np.nan
+
+
+def lives(options=None, **columns):
+    """(ages, end, failed) of each life of one unit."""
+    rows = len(next(iter(columns.values())))
+    table = pd.DataFrame({"unit": "a", "cycle": range(1, rows + 1), "x": np.sin(np.arange(rows) * 5)} | columns)
+    fleet = FleetDataModule(table, **options or {}).fleet
+    ages = [part.tolist() for part in fleet.age.split(fleet.lengths.tolist())]
+    return list(zip(ages, fleet.end.tolist(), fleet.failed.tolist(), strict=True))
+
+
+@pytest.mark.parametrize(
+    ("options", "columns", "expected"),
+    [
+        ({}, {"rul": [9, 8, 7, 6]}, [([1, 2, 3, 4], 10, True)]),
+        ({}, {"rul": [2, 2, 2, 1, 0]}, [([1, 2, 3, 4, 5], 5, True)]),
+        ({}, {"rul": [5, 5, 5, 5]}, [([1, 2, 3, 4], 9, False)]),
+        ({}, {"cycle": [1, 2, 7, 9], "rul": [8, 7, 2, 0]}, [([1, 2, 7, 9], 9, True)]),
+        ({}, {"rul": [2, 1, 0, 1, 0, N, N]}, [([1, 2, 3], 3, True), ([1, 2], 2, True), ([1, 2], 2, False)]),
+        ({"failed_column": "f"}, {"f": [0, 0, 1, 0, 0]}, [([1, 2, 3], 3, True), ([1, 2], 2, False)]),
+        ({"failed_column": "f"}, {"f": ["no", "no", "no", "YES", "yes"]}, [([1, 2, 3, 4], 4, True)]),
+        ({"failed_column": "f"}, {"f": [True] * 4}, [([1, 2, 3, 4], 4, True)]),
+        ({"failed_column": "f", "rul_column": "r"}, {"f": [0] * 4, "r": [3, 2, 1, 0]}, [([1, 2, 3, 4], 4, False)]),
+        ({"failed_when": "c < 1.4"}, {"c": [2, 1.8, 1.5, 1.3, 1.45, 1.2]}, [([1, 2, 3, 4], 4, True)]),
+        ({"failed_when": "c < 1.4"}, {"c": [2, 0, 1.9, 1.8, N]}, [([1, 2, 3, 4, 5], 5, False)]),
+        ({"failed_when": "c < 1.4"}, {"c": [2, 1.6, 0, 0, 1.55]}, [([1, 2, 3, 4, 5], 5, False)]),
+        ({"failed_when": "c >= 20"}, {"c": [1, 12, 20, 25, 2, 9]}, [([1, 2, 3], 3, True), ([1, 2], 2, False)]),
+        (
+            {"run_to_failure": True, "overhaul_column": "o"},
+            {"o": [0, 0, 1, 0, 0]},
+            [([1, 2, 3], 3, False), ([1, 2], 2, True)],
+        ),
+        ({"run_to_failure": True}, {"cycle": [1, 2, 3, 4, 1, 2, 3]}, [([1, 2, 3, 4], 4, True), ([1, 2, 3], 3, True)]),
+        ({"run_to_failure": True}, {"cycle": [9001, 9002, 9004, 9009]}, [([0, 1, 3, 8], 8, True)]),
+        ({}, {"cycle": pd.date_range("2024-01-01", periods=4), "rul": [72, 48, 24, 0]}, [([0, 24, 48, 72], 72, True)]),
+    ],
+)
+def test_labels_give_lives(options, columns, expected):
+    assert lives(options, **columns) == expected
+
+
+@pytest.mark.parametrize(
+    ("options", "columns", "message"),
+    [
+        ({}, {"event": [0, 0, 0, 1]}, "--data.run_to_failure true. The column event may be"),
+        ({}, {"rul": [5, 6, 7, 8]}, "does not count down"),
+        ({}, {"rul": [30, 20, 10, 0]}, "does not count down"),
+        ({}, {"rul": [2, 1, 0, -1]}, "negative for unit a at time 4"),
+        ({}, {"rul": [3, 2, 1, 0], "event": [0] * 4}, "--data.failed_column event"),
+        ({}, {"rul": [3, 2, 1, 0], "failed": ["no", None, "no", "no"]}, "--data.failed_column failed"),
+        ({"failed_when": "c > 1.4"}, {"c": [2, 1.8, 1.6, 1.3]}, "Check the comparison"),
+        ({"failed_column": "f"}, {"f": [0, 1, 2, 0]}, "must hold 1 or 0"),
+        ({"failed_column": "g"}, {"f": [0] * 4}, "no column g"),
+        ({"failed_column": "f", "run_to_failure": True}, {"f": [0] * 4}, "only one of"),
+        ({"failed_when": "x below 3"}, {"f": [0] * 4}, "must be like"),
+    ],
+)
+def test_labels_are_never_guessed(options, columns, message):
+    with pytest.raises(UserError, match=message):
+        lives(options, **columns)
+
+
+@pytest.fixture(scope="module")
+def fleet():
+    return simulate_fleet(20)
+
+
+def test_columns_that_give_the_answer_away_are_left_out_whatever_their_names(fleet):
+    rul, lifetime, noise = fleet["rul"], fleet["rul"] + fleet["cycle"], np.random.default_rng(0).normal(size=len(fleet))
+    leaks = {
+        "a": rul,
+        "b": rul.clip(upper=125),
+        "c": np.log1p(rul) * -3,
+        "d": rul + noise,
+        "e": rul <= 30,
+        "f": pd.cut(rul, [-1, 30, 80, 999], labels=["red", "amber", "green"]).astype(str),
+        "g": lifetime,
+        "h": fleet["cycle"] / lifetime,
+        "i": np.where(rul == 0, "bearing", None),
+        "j": np.where(rul < 10, noise, N),
+        "k": (rul // 10) * 10,
+        "l": rul * (1 + fleet["unit"] % 7),
+        "m": (rul / (0.6 * lifetime)).clip(upper=1),
+        "n": 1 - (fleet["cycle"] / lifetime) ** (1 + fleet["unit"] % 3),
+        "o": rul.clip(upper=125) + 4 * noise,
+        "p": lifetime * (20 + fleet["unit"] % 3),
+    }
+    fair = {"hours_run": fleet["cycle"] * 24.0, "site": fleet["unit"].map(lambda unit: "ns"[unit % 2])}
+    data = FleetDataModule(fleet.assign(**leaks, **fair))
+    assert set(data.reading.left_out) == set(leaks)
+    assert set(data.fleet.columns) == {*SENSORS, "load", "speed", "hours_run", "site=n", "site=s"}
+    assert "g: it gives the answer away: it follows from the unit's lifetime" in data.summary()["left out"]
+    with pytest.raises(UserError, match="gives the answer away"):
+        FleetDataModule(fleet.assign(**leaks), sensors=["flow", "b"]).read_fleet()
+
+
+def test_a_column_that_tells_which_units_fail_is_left_out(fleet):
+    watched = fleet[fleet["cycle"] <= 200].assign(broke=lambda t: t["rul"] == 0)
+    cause = watched.groupby("unit")["broke"].transform("any").map({True: "seal", False: "none"})
+    data = FleetDataModule(watched.assign(cause=cause), failed_column="broke")
+    assert "whether the unit failed" in data.reading.left_out["cause"]
+    assert "rul" in data.reading.left_out
+    assert 0 < data.fleet.failed[data.split[1]].sum() < len(data.split[1])
+
+
+def test_conditions_are_found_by_effect_or_from_text(fleet):
+    assert len(FleetDataModule(fleet).preprocessor.centres) == 3
+    named = fleet.assign(mode=pd.cut(fleet["load"], 3, labels=["idle", "cruise", "full"]))
+    data = FleetDataModule(named.drop(columns=["load", "speed"]))
+    assert data.preprocessor.layout.settings == ["mode=cruise", "mode=full", "mode=idle"]
+    assert len(data.preprocessor.centres) == 3
+
+
+def test_words_among_numbers_are_missing_readings(fleet):
+    data = FleetDataModule(fleet.assign(flow=fleet["flow"].astype(object).mask(fleet["cycle"] == 5, "#ERR")))
+    assert data.fleet.column(["flow"]).isnan().sum() == 20
+    assert "20 cells of flow" in data.summary()["remarks"]
+
+
+def test_the_cap_follows_the_median_life_or_the_labels_own(fleet):
+    data = FleetDataModule(fleet)
+    assert data.layout.max_rul == approx(0.625 * data.fleet.end[data.split[0]].median(), abs=1.5)
+    assert FleetDataModule(fleet.assign(rul=fleet["rul"].clip(upper=90))).layout.max_rul == 90
+
+
+def test_age_alone_gives_the_mean_capped_life_of_the_survivors():
+    survival = Survival([100.0, 200.0, 300.0], [2 / 3, 1 / 3, 0])
+    assert survival.expected_rul(np.array([50.0, 150, 400]), 125) == approx([(50 + 125 + 125) / 3, (50 + 125) / 2, 0])
+
+
+def test_inspect_shows_the_reading_and_trains_nothing(fleet, capsys, tmp_path):
+    fleet.assign(**{"[bold]x": 1}).to_csv("pumps.csv", index=False)
+    run("inspect --config fleet.yaml --data.table pumps.csv")
+    shown = capsys.readouterr().out
+    assert all(
+        text in shown for text in ("of 20 units", "20 failed", "the RUL column rul", "[bold]x: it never changes")
+    )
+    assert [path.name for path in tmp_path.iterdir()] == ["pumps.csv"]
+
+
+def test_four_units_with_one_of_a_single_row_train_and_say_what_is_lacking(fleet, refused):
+    small = fleet[(fleet["unit"] <= 3) | ((fleet["unit"] == 4) & (fleet["cycle"] == 1))]
+    small.to_csv("four.csv", index=False)
+    run(f"fit --config fleet.yaml --data.table four.csv {SMALL}")
+    result = Predictor.load("runs").predict(small)
+    assert result["rul"].notna().all()
+    assert result["note"].str.contains("needs 9 calibration units").all()
+    assert "--data.test_table" in refused("test --ckpt_path runs")
+    run("test --ckpt_path runs --data.test_table four.csv --data.table gone.csv")
+
+
+def test_a_property_that_splits_the_lifetimes_is_for_the_user_to_allow(fleet):
+    table = fleet.assign(material=np.where(fleet["rul"] + fleet["cycle"] > 200, "steel", "iron"))
+    assert "name it in data.sensors" in FleetDataModule(table).reading.left_out["material"]
+    assert "material=iron" in FleetDataModule(table, sensors=["flow", "material"]).fleet.columns
+    assert "material=iron" in FleetDataModule(table[table["unit"] <= 5]).fleet.columns
+
+
+def test_units_keep_their_side_of_the_split_when_the_table_grows(pump_run):
+    before = FleetDataModule(pump_run.parent / "pumps.csv")
+    grown = pd.concat([pd.read_csv(before.table), simulate_fleet(1, seed=9).assign(unit=0)])
+    data = FleetDataModule(grown, seed=3)
+    trainer().validate(DualTaskModule(pretrained=pump_run), data, verbose=False)
+    held_out = [{each.fleet.units[life] for life in each.split[1]} for each in (before, data)]
+    assert held_out[1] - {"0"} == held_out[0]
+
+
+def test_a_test_table_is_scored_only_where_its_truth_is_known(pump_run, fleet):
+    def scores(table):
+        data = FleetDataModule(pump_run.parent / "pumps.csv", test_table=table)
+        return trainer().test(DualTaskModule(pretrained=pump_run), data, verbose=False)[0]
+
+    stopped = fleet[fleet["rul"] >= 40]
+    assert "test/rmse" not in scores(fleet)
+    assert scores(stopped.assign(rul=stopped["rul"].where(stopped["unit"] <= 3)))["test/rmse"] == approx(
+        scores(stopped[stopped["unit"] <= 3])["test/rmse"]
+    )
+
+
+def test_a_model_of_flagged_failures_takes_a_test_table_with_a_rul_column(fleet):
+    flagged = fleet.assign(broke=fleet["rul"] == 0).drop(columns="rul")
+    test = FleetDataModule(flagged, test_table=fleet[fleet["rul"] >= 40], failed_column="broke").read_test_fleet()
+    assert test.rul[test.last].tolist() == [40] * 20
