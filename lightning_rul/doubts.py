@@ -30,18 +30,19 @@ def doubts(
     preprocessor, layout, timeline = network.preprocessor, network.layout, lives.timeline
     life, position = fleet.life.numpy()[rows], fleet.position.numpy()[rows]
     blocks = (preprocessor.unfamiliar(fleet.readings[span], fleet.position[span]) for span in fleet.spans(BLOCK_ROWS))
-    unseen, outside, far = map(torch.cat, zip(*blocks, strict=True))
-    yield unseen.numpy()[rows], "an operating condition that training did not see"
+    unseen, outside, far = (torch.cat(parts).numpy() for parts in zip(*blocks, strict=True))
+    yield unseen[rows], "an operating condition that training did not see"
     # A wild reading counts while it is in the window. Another unit of measure can also just stay a little outside.
-    outside, far, known = outside & ~unseen[:, None], far & ~unseen[:, None], ~fleet.readings.isnan()
-    for index in outside.any(0).nonzero()[:, 0].tolist():
+    outside, far, known = outside & ~unseen[:, None], far & ~unseen[:, None], ~np.isnan(fleet.readings.numpy())
+    inside, blank = known[:, : outside.shape[1]] & ~outside, (~known).any(0)
+    for index in np.flatnonzero(outside.any(0)):
         wild = _recent(far[:, index], rows, position, layout.window)
-        stays = ~_recent(known[:, index] & ~outside[:, index], rows, position, BASELINE_ROWS) & (position >= FEW_ROWS)
+        stays = ~_recent(inside[:, index], rows, position, BASELINE_ROWS) & (position >= FEW_ROWS)
         yield (
             wild | stays & _recent(outside[:, index], rows, position, BASELINE_ROWS),
             f"{layout.sensors[index]} is outside the range of training",
         )
-    for index in (~known).any(0).nonzero()[:, 0].tolist():
+    for index in np.flatnonzero(blank):
         yield ~_recent(known[:, index], rows, position, BLANK_ROWS), f"no recent value of {layout.columns[index]}"
     for name, value in timeline.schema.constants.items():
         if column := names.find(name, timeline.table.columns):
@@ -99,10 +100,10 @@ def _calendar(lives: Lives) -> np.ndarray | None:
     return None
 
 
-def _recent(flags: torch.Tensor, rows: np.ndarray, position: np.ndarray, span: int) -> np.ndarray:
+def _recent(flags: np.ndarray, rows: np.ndarray, position: np.ndarray, span: int) -> np.ndarray:
     """Whether any of the `span` rows of the same life up to each of `rows` is flagged."""
-    total = np.append(0, flags.numpy().cumsum())
-    return total[rows + 1] > total[rows - np.minimum(position, span - 1)]
+    total, start = flags.cumsum(), rows - np.minimum(position, span - 1)
+    return (total[rows] > total[start]) | flags[start]
 
 
 def notes(doubts: list[Doubt], count: int) -> np.ndarray:

@@ -32,7 +32,7 @@ class EveryRow(nn.Module):
         network, preprocessor, rows = self.network, self.network.preprocessor, torch.arange(unit.shape[0])
         first = latest_row(((unit != unit[(rows - 1).clamp(min=0)]) | (rows == 0))[:, None])[:, 0]
         age, position = time if self.time_is_age else time - time[first] + preprocessor.origin, rows - first
-        windows = gather_windows(preprocessor(readings, age, position), position, rows, network.layout.window)
+        windows = gather_windows(preprocessor(readings, age, position), position, rows, network.window)
         rul, logits = network(windows)
         return tuple(network.assess(rul, logits, preprocessor.kind(age, position), self.level))
 

@@ -28,6 +28,8 @@ from lightning_rul.optim import FusedAdamW, OneCycle
 
 # Of a sample from a unit still running. At full weight the model's own guesses make it drift late.
 RUNNING_WEIGHT = 0.3
+# The book's. Unclipped, the first steps' huge gradients stay in Adam's scale and slow the rest of a short run.
+CLIP_NORM = 1.0
 
 
 class DualTaskModule(NetworkModule):
@@ -147,6 +149,13 @@ class DualTaskModule(NetworkModule):
         plateau = {"interval": "epoch", "monitor": "val/rmse", "strict": False}
         timing = plateau if isinstance(scheduler, ReduceLROnPlateau) else {"interval": "step"}
         return {"optimizer": optimizer, "lr_scheduler": {"scheduler": scheduler, **timing}}
+
+    def configure_gradient_clipping(
+        self, optimizer: Optimizer, gradient_clip_val: float | None = None, gradient_clip_algorithm: str | None = None
+    ) -> None:
+        """Clip as the trainer says, or else the norm at `CLIP_NORM`. A `gradient_clip_val` of 0 turns it off."""
+        limit = CLIP_NORM if gradient_clip_val is None else gradient_clip_val
+        self.clip_gradients(optimizer, limit, gradient_clip_algorithm)
 
     def configure_callbacks(self) -> list[pl.Callback]:
         """The loss log, the diagnostics and the weight average, each unless the trainer has its own."""

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from lightning_rul.backbones import Channels
 from lightning_rul.calibration import LEVEL, Calibration
 from lightning_rul.cycles import HEALTH_STATES, time_scale
+from lightning_rul.data.history import CLOCKS
 from lightning_rul.data.preprocessor import Preprocessor
 from lightning_rul.errors import UserError, require
 
@@ -35,7 +36,8 @@ class LinearRULHead(nn.Linear):
 class RULNetwork(nn.Module):
     """Preprocessor, backbone, the two heads and the calibration.
 
-    A backbone with a method `heads()` brings its own: a RUL head that answers in cycles, and a health head.
+    A backbone with a method `heads()` brings its own: a RUL head that answers in cycles, and a health head. One
+    whose `last_row_only` is true gets windows of one row, which spares gathering the others.
     """
 
     rul_head: nn.Module
@@ -44,10 +46,12 @@ class RULNetwork(nn.Module):
     def __init__(self, preprocessor: Preprocessor, backbone: BackboneFactory) -> None:
         super().__init__()
         self.preprocessor, self.layout = preprocessor, preprocessor.layout
-        self.backbone = backbone(Channels.of(self.layout.channels, len(self.layout.sensors)))
+        sensors, clocks = len(self.layout.sensors), CLOCKS if self.layout.history else 0
+        self.backbone = backbone(Channels.of(self.layout.channels, sensors, clocks))
         require(
             isinstance(self.backbone, nn.Module), "backbone must take the number of channels and give an nn.Module."
         )
+        self.window = 1 if getattr(self.backbone, "last_row_only", False) else self.layout.window
         width = self._probe()
         heads = getattr(self.backbone, "heads", None)
         default = LinearRULHead(width, 1), nn.Linear(width, len(HEALTH_STATES))
@@ -56,7 +60,7 @@ class RULNetwork(nn.Module):
 
     def _probe(self) -> int:
         """D, found by trying the backbone."""
-        shape = 2, self.layout.window, self.layout.channels
+        shape = 2, self.window, self.layout.channels
         rule = f"A backbone must map windows [B, T, C] to features [B, D]. For {list(shape)}, this one"
         device = next(self.backbone.parameters(), torch.zeros(())).device
         try:

@@ -70,7 +70,7 @@ class NetworkModule(pl.LightningModule):
                     self._prepare_fine_tuning(data)
             else:
                 self.network = RULNetwork(data.fit_preprocessor(data.layout), self.make_backbone)
-        data.adopt(self.network.preprocessor)
+        data.adopt(self.network.preprocessor, self.network.window)
 
     def _prepare_fine_tuning(self, data: WindowDataModule) -> None:
         if self.rescale:

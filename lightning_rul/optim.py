@@ -23,7 +23,7 @@ class FusedAdamW(torch.optim.AdamW):
         weight_decay: The decoupled weight decay.
     """
 
-    def __init__(self, params: Iterable[Any], lr: float = 5e-3, weight_decay: float = 0.2) -> None:
+    def __init__(self, params: Iterable[Any], lr: float = 5e-3, weight_decay: float = 0.05) -> None:
         require(lr > 0 and weight_decay >= 0, f"Give lr above 0 and weight_decay from 0, not {lr} and {weight_decay}.")
         super().__init__(params, lr=lr, weight_decay=weight_decay)
         for group in self.param_groups:

@@ -16,7 +16,7 @@ from lightning_rul.data.table.lives import Lives
 from lightning_rul.data.table.records import read_for_model, with_readings
 from lightning_rul.data.table.schema import Schema
 from lightning_rul.data.table.sources import Source
-from lightning_rul.data.windows import BLOCK_ROWS, EVALUATION_BATCH, gather_windows
+from lightning_rul.data.windows import BLOCK_ROWS, evaluation_batch, gather_windows
 from lightning_rul.doubts import doubts, notes, sampling_doubts
 from lightning_rul.network import Assessment
 
@@ -98,8 +98,8 @@ class Predictor:
             position = fleet.position[span]
             channels = network.preprocessor(fleet.readings[span], fleet.age[span], position)
             own = rows[slice(*torch.searchsorted(rows, torch.tensor([span.start, span.stop])).tolist())] - span.start
-            for batch in own.split(EVALUATION_BATCH) if len(own) else ():
-                outputs.append(network(gather_windows(channels, position, batch, network.layout.window)))
+            for batch in own.split(evaluation_batch(network.window)) if len(own) else ():
+                outputs.append(network(gather_windows(channels, position, batch, network.window)))
         rul, logits = map(torch.cat, zip(*outputs, strict=True))
         kind = network.preprocessor.kind(fleet.age, fleet.position)[rows]
         return network.assess(rul, logits, kind, level), kind

@@ -25,7 +25,7 @@ def ramps(*lengths, **columns):
 
 def batches(fleet, placement=Placement(), stride=1, step=0, steps=100, augmentation=None):
     preprocessor = Preprocessor(Layout(["left"], [], 4, 125.0, [80, 30], history=False), 1)
-    settings = {"batch_size": 7, "stride": stride, "steps_per_epoch": steps, "seed": 0, "step": step}
+    settings = {"window": 4, "batch_size": 7, "stride": stride, "steps_per_epoch": steps, "seed": 0, "step": step}
     return list(TrainingWindows(fleet, preprocessor, augmentation, placement, **settings))
 
 
@@ -79,17 +79,19 @@ def test_history_channels_match_pandas():
     fleet, z = ramps(100, 20), torch.randn(120, 1)
     units = pd.Series(z[:, 0].numpy()).groupby(fleet.life.numpy())
     baseline = units.transform(lambda x: x.where(np.arange(len(x)) < 30).expanding().mean())
-    means = [
-        units.transform(lambda x, span=span: x.rolling(span, min_periods=1).mean()) for span in (1, 999, 8, 25, 75)
-    ]
-    expected = np.column_stack([means[0] - baseline, baseline, *(mean - baseline for mean in means[1:])])
-    assert history_channels(z, fleet.age.float(), fleet.position)[:, :6].numpy() == approx(expected, abs=1e-5)
+    now, so_far, long, short = (
+        units.transform(lambda x, span=span: x.rolling(span, min_periods=1).mean()) for span in (1, 999, 75, 4)
+    )
+    stretches = [short.groupby(fleet.life.numpy()).transform(lambda x, k=k: x.shift(k).fillna(x.iloc[0])) for k in (4, 8, 12, 16)]
+    expected = np.column_stack([now - baseline, baseline, so_far - baseline, long - baseline, short, *stretches])
+    channels = history_channels(z, fleet.age.float(), fleet.position, window=20)
+    assert channels[:, :9].numpy() == approx(expected, abs=1e-5)
 
 
 def test_the_last_unit_of_a_large_fleet_gets_the_values_that_it_gets_alone():
     z, position = 5 + torch.randn(1_000_000, 1), torch.arange(1_000_000) % 200
-    together = history_channels(z, position.float(), position)[-200:]
-    torch.testing.assert_close(together, history_channels(z[-200:], position[:200].float(), position[:200]))
+    together = history_channels(z, position.float(), position, 30)[-200:]
+    torch.testing.assert_close(together, history_channels(z[-200:], position[:200].float(), position[:200], 30))
 
 
 def test_sensors_are_z_scored_within_each_condition():

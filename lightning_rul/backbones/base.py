@@ -6,15 +6,16 @@ from lightning_rul.errors import require
 
 
 class Channels(int):
-    """The C that a backbone's factory is given. The first `readings` channels are one for each sensor."""
+    """The C that a backbone's factory is given: groups of one channel for each sensor, and then the clocks."""
 
-    readings: int
+    sensors: int
+    clocks: int
 
     @classmethod
-    def of(cls, channels: int, readings: int) -> "Channels":
-        """`channels`, of which `readings` come first."""
+    def of(cls, channels: int, sensors: int, clocks: int) -> "Channels":
+        """`channels`, which knows its parts."""
         self = cls(channels)
-        self.readings = readings
+        self.sensors, self.clocks = sensors, clocks
         return self
 
 

@@ -5,33 +5,47 @@ from torch import Tensor, nn
 
 from lightning_rul.backbones.base import Backbone
 
+POOLS = 5
+
 
 class PooledMLP(Backbone):
-    """A small residual MLP on a window's last row and on the means of its readings over a few stretches.
+    """A small residual MLP on learnt health indices, now and as means over stretches of the past.
 
-    The history channels of earlier rows are left out: they repeat those of the last row, and only add noise.
+    An index is a weighted sum of the sensors. The same weights serve every stretch, so a few lives suffice to learn
+    them. History channels bring the means with them, and then only a window's last row is read.
 
     Args:
         channels: C.
         width: Features in each layer.
         depth: Residual layers after the first.
-        pools: Equal stretches that the window is divided into.
+        indices: Health indices.
         dropout: Share of features dropped after each layer.
     """
 
-    def __init__(self, channels: int, width: int = 64, depth: int = 2, pools: int = 5, dropout: float = 0.0) -> None:
-        super().__init__(width=width, depth=depth, pools=pools, dropout=dropout)
-        self.readings, self.pools = getattr(channels, "readings", channels), pools
-        self.entry = nn.Linear(channels + pools * self.readings, width)
+    def __init__(self, channels: int, width: int = 64, depth: int = 2, indices: int = 6, dropout: float = 0.0) -> None:
+        super().__init__(width=width, depth=depth, indices=indices, dropout=dropout)
+        sensors, self.clocks = getattr(channels, "sensors", channels), getattr(channels, "clocks", 0)
+        self.last_row_only = channels > sensors
+        groups = (channels - self.clocks) // sensors if self.last_row_only else 1 + POOLS
+        self.indices = nn.Parameter(torch.randn(sensors, indices) / sensors**0.5)
+        self.entry = nn.Linear(groups * indices + self.clocks, width)
         self.layers = nn.ModuleList(nn.Linear(width, width) for _ in range(depth))
         self.activation = nn.Sequential(nn.GELU(), nn.Dropout(dropout)) if dropout else nn.GELU()
 
     def forward(self, windows: Tensor) -> Tensor:
-        readings = windows[:, :, : self.readings]
-        if spare := -windows.shape[1] % self.pools:
-            readings = torch.cat([readings[:, :1].expand(-1, spare, -1), readings], 1)
-        means = readings.unflatten(1, (self.pools, -1)).mean(2)
-        features = self.activation(self.entry(torch.cat([windows[:, -1], means.flatten(1)], 1)))
+        inputs = windows[:, -1] if self.last_row_only else torch.cat([windows[:, -1], _pooled(windows).flatten(1)], 1)
+        # The indices are folded into the first layer: that is twice as fast as computing them for every sample.
+        weight, split = self.entry.weight, self.entry.in_features - self.clocks
+        per_sensor = weight[:, :split].unflatten(1, (-1, self.indices.shape[1])) @ self.indices.T
+        weight = torch.cat([per_sensor.flatten(1), weight[:, split:]], 1)
+        features = self.activation(nn.functional.linear(inputs, weight, self.entry.bias))
         for layer in self.layers:
             features = features + self.activation(layer(features))
         return features
+
+
+def _pooled(windows: Tensor) -> Tensor:
+    """[B, POOLS, C] The means of equal stretches. The first row fills up the earliest."""
+    if spare := -windows.shape[1] % POOLS:
+        windows = torch.cat([windows[:, :1].expand(-1, spare, -1), windows], 1)
+    return windows.unflatten(1, (POOLS, -1)).mean(2)

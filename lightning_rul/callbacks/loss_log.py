@@ -17,7 +17,7 @@ class NonFiniteError(UserError):
     def __init__(self, what: str, step: int) -> None:
         super().__init__(
             f"{what} not finite at step {step}, so training stopped. Earlier checkpoints are unchanged. "
-            "Lower --model.optimizer.lr, or set --trainer.gradient_clip_val."
+            "Lower --model.optimizer.lr."
         )
 
 

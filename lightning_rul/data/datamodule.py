@@ -75,6 +75,7 @@ class WindowDataModule(pl.LightningDataModule, ABC):
         require(0 < val_fraction < 1, f"data.val_fraction must lie between 0 and 1, not {val_fraction}.")
         require(self.seed >= 0, f"data.seed must be 0 or more, not {seed}.")
         self._adopted: Preprocessor | None = None
+        self._rows_read = window
         self._training: TrainingWindows | None = None
         self._earlier: tuple[list[str], list[int], list[int]] | None = None
         self._step = 0
@@ -154,8 +155,8 @@ class WindowDataModule(pl.LightningDataModule, ABC):
             self._adopted = self.fit_preprocessor(self.layout)
         return self._adopted
 
-    def adopt(self, preprocessor: Preprocessor) -> None:
-        """Serve a model that brings its own preprocessing. Settings that were left at their defaults give way."""
+    def adopt(self, preprocessor: Preprocessor, rows_read: int) -> None:
+        """Serve a model with its own preprocessing, and the last `rows_read` of each window. Defaults give way."""
         defaults = inspect.signature(WindowDataModule).parameters
         for name in ("window", "max_rul", "thresholds", "history"):
             given, stored = getattr(self, name), getattr(preprocessor.layout, name)
@@ -163,7 +164,7 @@ class WindowDataModule(pl.LightningDataModule, ABC):
                 (list(given) if isinstance(given, tuple) else given) in (stored, defaults[name].default),
                 f"data.{name} is {given}, but the checkpoint was trained with {stored}. Leave it out, or train anew.",
             )
-        self._adopted = preprocessor
+        self._adopted, self._rows_read = preprocessor, rows_read
 
     def config(self) -> dict[str, Any]:
         """This data module as the plain `class_path` and `init_args` that make it again."""
@@ -228,6 +229,7 @@ class WindowDataModule(pl.LightningDataModule, ABC):
             self.preprocessor,
             self.augmentation and self.augmentation.suited_to(fleet, self.preprocessor.layout.ages_known),
             placement,
+            window=self._rows_read,
             batch_size=self.batch_size,
             stride=self.stride,
             steps_per_epoch=self.steps_per_epoch or math.ceil(len(fleet) / self.stride / self.batch_size),
@@ -246,7 +248,7 @@ class WindowDataModule(pl.LightningDataModule, ABC):
 
     def _evaluation(self, fleet: Fleet, partial_records: bool) -> EvaluationWindows:
         held_out = HeldOut.of(self.preprocessor.scaled(fleet), partial_records, self.preprocessor.layout.ages_known)
-        return EvaluationWindows(held_out, self.preprocessor, self._placement())
+        return EvaluationWindows(held_out, self.preprocessor, self._placement(), self._rows_read)
 
     def _placement(self) -> Placement:
         if self.trainer is None:

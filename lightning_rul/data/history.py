@@ -4,8 +4,9 @@ import torch
 from torch import Tensor
 
 BASELINE_ROWS = 30
-SPANS = (8, 25, 75)
-PER_SENSOR = 3 + len(SPANS)
+LONG_SPAN = 75
+STRETCHES = 5  # of a window
+PER_SENSOR = 4 + STRETCHES
 CLOCKS = 4
 LATE_START = 0.04  # of the cap: 5 cycles
 FEW_ROWS, LONG_ROWS = 8, 120
@@ -14,7 +15,7 @@ RECORD_KINDS = 4
 
 def running_total(values: Tensor) -> Tensor:
     """[N + 1, C] Sums of the first 0, 1, ... N rows. Float64 keeps earlier units from blurring later ones."""
-    return torch.cat([values.new_zeros(1, values.shape[1]), values]).double().cumsum(0)
+    return torch.cat([values.new_zeros(1, values.shape[1]), values]).cumsum(0, dtype=torch.float64)
 
 
 def mean_of_rows(total: Tensor, start: Tensor, stop: Tensor) -> Tensor:
@@ -22,29 +23,36 @@ def mean_of_rows(total: Tensor, start: Tensor, stop: Tensor) -> Tensor:
     return (total.index_select(0, stop) - total.index_select(0, start)) / (stop - start)[:, None]
 
 
-def history_channels(z: Tensor, age: Tensor, position: Tensor) -> Tensor:
-    """Per row, from that row and earlier ones of its unit: drift from the unit's baseline, and clocks.
+def history_channels(z: Tensor, age: Tensor, position: Tensor, window: int) -> Tensor:
+    """Per row, from that row and earlier ones of its unit: drifts, the means of its window's stretches, and clocks.
+
+    The drifts from the unit's baseline are those of the reading, of its mean so far and of its last `LONG_SPAN` rows.
 
     Args:
         z: [N, C] Scaled readings.
         age: [N] Time since new, in multiples of the RUL cap.
         position: [N] Rows of the same life before this one.
+        window: Rows in a window.
 
     Returns:
         [N, PER_SENSOR * C + CLOCKS]
     """
-    row = torch.arange(z.shape[0], device=z.device)
-    first, stop = row - position, row + 1
-    total = running_total(z)
-    baseline = mean_of_rows(total, first, torch.minimum(stop, first + BASELINE_ROWS)).float()
-    starts = [first, *(torch.maximum(first, stop - span) for span in SPANS)]
-    drifts = [mean_of_rows(total, start, stop).float() - baseline for start in starts]
+    row, total = torch.arange(z.shape[0], device=z.device), running_total(z)
+    first, stretch = row - position, -(-window // STRETCHES)
+
+    def trailing_mean(back: Tensor) -> Tensor:
+        return (total[1:] - total.index_select(0, row - back)).float() / (back + 1.0)[:, None]
+
+    so_far = trailing_mean(position)
+    baseline = so_far.index_select(0, first + position.clamp(max=BASELINE_ROWS - 1))
+    long, short = (trailing_mean(position.clamp(max=span - 1)) for span in (LONG_SPAN, stretch))
+    stretches = [short.index_select(0, row - position.clamp(max=k * stretch)) for k in range(1, STRETCHES)]
     # A record that starts in mid-life has a worn baseline. The clocks let the network tell.
     start_age = age[first]
     started_late = (start_age / LATE_START).clamp(max=1)
     shortness = (position + 1.0).rsqrt()
     clocks = torch.stack([2 * age, 2 * start_age, started_late, shortness], 1)
-    return torch.cat([z - baseline, baseline, *drifts, clocks], 1)
+    return torch.cat([z - baseline, baseline, so_far - baseline, long - baseline, short, *stretches, clocks], 1)
 
 
 def record_kind(age: Tensor, position: Tensor, ages_known: bool) -> Tensor:

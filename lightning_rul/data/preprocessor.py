@@ -127,7 +127,8 @@ class Preprocessor(nn.Module):
         """[N, layout.channels] The network's input rows, from z-scores and time since `origin`."""
         if not self.layout.history:
             return z
-        return history_channels(z, compress((age / self.layout.max_rul).float().clamp(min=0)), position)
+        age = compress((age / self.layout.max_rul).float().clamp(min=0))
+        return history_channels(z, age, position, self.layout.window)
 
     def scaled(self, fleet: Fleet) -> Fleet:
         """`fleet` with z-scores for readings, and ages counted from `origin`."""

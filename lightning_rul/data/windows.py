@@ -13,9 +13,13 @@ from lightning_rul.data.held_out import HeldOut
 from lightning_rul.data.preprocessor import Preprocessor
 
 BLOCK_ROWS = 50_000  # rows whose channels exist at one time
-STEPS_PER_DRAW = 100
+STEPS_PER_DRAW = 50
 LIVES_PER_DRAW = 8  # at least, however long they are
-EVALUATION_BATCH = 1024
+
+
+def evaluation_batch(window: int) -> int:
+    """How many windows to predict at a time: few enough for a large network's memory, or for a small one's cache."""
+    return 1024 if window > 1 else 4096
 
 
 def gather_windows(channels: Tensor, position: Tensor, rows: Tensor, window: int) -> Tensor:
@@ -64,6 +68,7 @@ class TrainingWindows:
         augmentation: Augmentation | None,
         placement: Placement,
         *,
+        window: int,
         batch_size: int,
         stride: int,
         steps_per_epoch: int,
@@ -72,7 +77,7 @@ class TrainingWindows:
     ) -> None:
         self.fleet = fleet.to(placement.device) if fits(fleet, placement.device) else fleet
         self.preprocessor, self.augmentation, self.placement = preprocessor, augmentation, placement
-        self.batch_size, self.stride, self.steps_per_epoch = batch_size, stride, steps_per_epoch
+        self.window, self.batch_size, self.stride, self.steps_per_epoch = window, batch_size, stride, steps_per_epoch
         self.seed, self.step, self.censored = seed, step, not fleet.failed.all()
         self._batches: Iterator[Batch] = iter(())
 
@@ -105,11 +110,11 @@ class TrainingWindows:
         order = _shuffled(len(ends), STEPS_PER_DRAW * self.batch_size, device)
         for everyone in ends[order].view(STEPS_PER_DRAW, -1)[start:]:
             rows = self.placement.share(everyone)
-            windows = gather_windows(channels, block.position, rows, layout.window)
+            windows = gather_windows(channels, block.position, rows, self.window)
             batch = Batch(windows, rul[rows], exact[rows], health[rows])
             if self.censored:
                 life = block.life[rows]
-                last_windows = gather_windows(channels, block.position, block.last[life], layout.window)
+                last_windows = gather_windows(channels, block.position, block.last[life], self.window)
                 batch = batch._replace(running=~block.failed[life], last_windows=last_windows)
             yield batch
 
@@ -126,11 +131,11 @@ class EvaluationWindows:
     Every rank gets as many batches. One that would be left empty repeats a window, so readers go by the rows.
     """
 
-    def __init__(self, held_out: HeldOut, preprocessor: Preprocessor, placement: Placement) -> None:
-        self.held_out, self.preprocessor, self.placement = held_out, preprocessor, placement
+    def __init__(self, held_out: HeldOut, preprocessor: Preprocessor, placement: Placement, window: int) -> None:
+        self.held_out, self.preprocessor, self.placement, self.window = held_out, preprocessor, placement, window
         self.blocks = held_out.fleet.blocks(BLOCK_ROWS)
         starts = held_out.fleet.first[[int(lives[0]) for lives in self.blocks]]
-        size = EVALUATION_BATCH * placement.world_size
+        size = evaluation_batch(window) * placement.world_size
         parts = held_out.rows.tensor_split(torch.searchsorted(held_out.rows, starts[1:]))
         self.batches = [rows.split(size) if len(rows) else () for rows in parts]
 
@@ -138,7 +143,7 @@ class EvaluationWindows:
         return sum(map(len, self.batches))
 
     def __iter__(self) -> Iterator[tuple[Tensor, Tensor]]:
-        fleet, window = self.held_out.fleet, self.preprocessor.layout.window
+        fleet, window = self.held_out.fleet, self.window
         for lives, batches in zip(self.blocks, self.batches, strict=True):
             block = fleet.take(lives).to(self.placement.device)
             channels = self.preprocessor.channels(block.readings, block.age, block.position)

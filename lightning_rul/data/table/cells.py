@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
+import numpy as np
 import pandas as pd
 
 from lightning_rul.data import nasa
@@ -55,11 +56,8 @@ class FileFormat:
 def read_cells(source: Path | pd.DataFrame, form: FileFormat, text_columns: TextColumns) -> pd.DataFrame:
     """The table in `source`, without empty rows. `attrs["decimal"]` is its decimal mark, if that is known."""
     if isinstance(source, pd.DataFrame):
-        return _tidy(
-            source.reset_index([n for n in source.index.names if n and n not in source]).reset_index(drop=True),
-            "The table",
-            form.mark,
-        )
+        levels = [name for name in source.index.names if name and name not in source]
+        return _tidy((source.reset_index(levels) if levels else source).reset_index(drop=True), "The table", form.mark)
     require(source.is_file(), f"{source} does not exist.")
     try:
         if source.suffix.lower() in PARQUET:
@@ -195,18 +193,19 @@ def _header(rows: list[list[str]], width: int, path: Path) -> tuple[int, list[st
 
 
 def _tidy(table: pd.DataFrame, source: Any, decimal: str | None) -> pd.DataFrame:
-    names = [" ".join(str(name).split()) or f"unnamed {number + 1}" for number, name in enumerate(table.columns)]
+    names = [" ".join(str(name).split()) or f"unnamed {number + 1}" for number, name in enumerate(table.columns.tolist())]
     keys = [key(name) for name in names]
     twice = [name for name in names if keys.count(key(name)) > 1]
     require(not twice, f"{source} has columns that cannot be told apart: {', '.join(twice)}. Rename one.")
     table = table.set_axis(names, axis=1)
-    for name in names:
-        if table[name].dtype == object and not all(map(pd.api.types.is_scalar, table[name].dropna()[:10])):
+    kinds = table.dtypes.tolist()
+    for name, kind in zip(names, kinds, strict=True):
+        if kind == np.dtype(object) and not all(map(pd.api.types.is_scalar, table[name].dropna()[:10])):
             table[name] = table[name].astype(str)  # lists, such as spectra, are then left out like any long text
     filled = table.notna().to_numpy()
     # A row with one cell is a remark, and one that repeats the header is where two exports were joined.
     keep = filled.sum(1) > 1
-    if len(names) > 1 and not any(pd.api.types.is_numeric_dtype(kind) for kind in table.dtypes.iloc[:2]):
+    if len(names) > 1 and not any(pd.api.types.is_numeric_dtype(kind) for kind in kinds[:2]):
         keep &= ~((table.iloc[:, 0] == names[0]) & (table.iloc[:, 1] == names[1])).to_numpy(bool, na_value=False)
     used = [bool(some) or not name.startswith("unnamed ") for name, some in zip(names, filled.any(0), strict=True)]
     if not (keep.all() and all(used)):

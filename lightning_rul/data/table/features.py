@@ -8,12 +8,14 @@ from lightning_rul.data.conditions import find_conditions
 from lightning_rul.data.table import names
 from lightning_rul.data.table.leaks import LeakFinder
 from lightning_rul.data.table.timeline import Timeline
-from lightning_rul.data.table.values import MISSING, is_dates, to_text
+from lightning_rul.data.table.values import MISSING, finite, is_dates, to_numbers, to_text
 from lightning_rul.errors import UserError, require
 
 CONSTANT = "it never changes"
 MAX_CATEGORIES = 20
 SAMPLE_ROWS = 2000
+BLOCK_ROWS = 20_000
+HUGE = 1e30  # still a float32
 
 
 def judge(timeline: Timeline, name: str, rows: np.ndarray, leaks: LeakFinder | None) -> tuple[str | None, list[str]]:
@@ -55,25 +57,29 @@ def read_features(timeline: Timeline, inputs: list[str], rows: np.ndarray) -> np
     """[len(rows), len(inputs)] Float32, NaN where missing. A value that training never saw is 0 in all its inputs."""
     table, categories = timeline.table, timeline.schema.categories
     parts = {f"{name}={value}": (name, value) for name, values in categories.items() for value in values}
-    wanted = {name: names.find(name, table.columns) for name in (parts.get(each, [each])[0] for each in inputs)}
+    columns = table.columns.tolist()
+    wanted = {name: names.find(name, columns) for name in (parts.get(each, [each])[0] for each in inputs)}
     if missing := [name for name, found in wanted.items() if found is None]:
-        raise UserError(f"The model needs the column {', '.join(missing)}. The table has {', '.join(table.columns)}.")
-    features = np.empty((len(rows), len(inputs)), np.float32)
-    texts = {
-        name: _categories(table[found]).iloc[timeline.rows[rows]]
-        for name, found in wanted.items()
-        if name in categories
-    }
+        raise UserError(f"The model needs the column {', '.join(missing)}. The table has {', '.join(columns)}.")
+    features, chosen = np.empty((len(rows), len(inputs)), np.float32), timeline.rows[rows]
+    texts = {name: _categories(table[found]).iloc[chosen] for name, found in wanted.items() if name in categories}
+    kinds = dict(zip(columns, table.dtypes.tolist(), strict=True))
+    numeric = {}  # by input, the column's place in the table
     for index, each in enumerate(inputs):
         if each in parts:
             text = texts[parts[each][0]]
             features[:, index] = np.where(text.isna(), np.nan, text == parts[each][1])
-            continue
-        column = table[wanted[each]]
-        features[:, index] = timeline.numbers(str(wanted[each]))[rows].clip(-1e30, 1e30)
-        if not pd.api.types.is_numeric_dtype(column) and np.isnan(features[:, index]).all():
-            words = _categories(column).dropna()
-            require(words.empty, f"The column {column.name} must hold numbers, not {''.join(words[:1])!r}.")
+        elif pd.api.types.is_numeric_dtype(kinds[wanted[each]]):
+            numeric[index] = columns.index(wanted[each])
+        else:
+            column = table[wanted[each]]
+            features[:, index] = to_numbers(column, table.attrs["decimal"])[chosen].clip(-HUGE, HUGE)
+            if np.isnan(features[:, index]).all():
+                words = _categories(column).dropna()
+                require(words.empty, f"The column {column.name} must hold numbers, not {''.join(words[:1])!r}.")
+    for start in range(0, len(chosen), BLOCK_ROWS):  # pandas is slow column by column, and all at once is a large copy
+        block = table.take(chosen[start : start + BLOCK_ROWS]).take(list(numeric.values()), axis=1)
+        features[start : start + BLOCK_ROWS, list(numeric)] = finite(block).clip(-HUGE, HUGE)
     return features
 
 

@@ -114,7 +114,7 @@ def read_for_model(source: Source, form: FileFormat, schema: Schema, labels: boo
     that training did not use.
     """
     table = read_source(source, form, form.unit_column or schema.unit_column)
-    columns = [name for name in table.columns if name != FILE]
+    columns = [name for name in table.columns.tolist() if name != FILE]
 
     def present(role: str, like: Callable[[str], object] = bool) -> str | None:
         name = getattr(schema, f"{role}_column")

@@ -54,7 +54,7 @@ class Timeline:
 
 def read_timeline(table: pd.DataFrame, schema: Schema) -> Timeline:
     """Find the unit and time columns, sort the rows, and drop exact copies."""
-    columns = [name for name in table.columns if name != FILE]
+    columns = [name for name in table.columns.tolist() if name != FILE]
     unit_column = names.choose("unit", schema.unit_column, columns)
     by_rows = schema.time_column == ROW_ORDER and ROW_ORDER not in columns
     time_column = None if by_rows else names.choose("time", schema.time_column, columns)
@@ -106,15 +106,15 @@ def _units(table: pd.DataFrame, name: str | None, time: np.ndarray | None) -> tu
     """Each row's unit, as an index into the names in their natural order."""
     if name:
         text = to_text(table[name])
-        if (missing := text.isna()).any():
+        if (missing := pd.isna(text.to_numpy())).any():
             raise UserError(f"Data row {missing.argmax() + 1} has nothing in the unit column {name}. Fill it in.")
         if FILE in table:
             text = _apart_by_file(text, table[FILE], time)
     else:
         text = table[FILE] if FILE in table else _unnamed_units(table, time)
-    codes, found = pd.factorize(text)
-    units = sorted(found, key=names.natural)
-    return pd.Index(units).get_indexer(found)[codes], units
+    codes, found = pd.factorize(text.to_numpy())
+    order = sorted(range(len(found)), key=lambda index: names.natural(found[index]))
+    return np.argsort(order)[codes], found[order].tolist()
 
 
 def _apart_by_file(unit: pd.Series, file: pd.Series, time: np.ndarray | None) -> pd.Series:

@@ -40,19 +40,23 @@ def decimal_mark(cells: Iterable[str]) -> str | None:
     return "," if commas > points else "." if points else None
 
 
+def finite(numbers: pd.Series | pd.DataFrame) -> np.ndarray:
+    """Numeric cells as float64, NaN where they are missing or infinite."""
+    values = numbers.to_numpy(float, na_value=np.nan)
+    return np.where(np.isinf(values), np.nan, values)
+
+
 def to_numbers(column: pd.Series, decimal: str | None) -> np.ndarray:
     """The cells as float64, NaN where a cell is no finite number. `decimal` is the table's mark, if it is known."""
     if pd.api.types.is_numeric_dtype(column):
-        numbers = column.to_numpy(float, na_value=np.nan)
-    else:
-        codes, found = pd.factorize(column)
-        cells = found.tolist()
-        # A column with one word in it still holds numbers that are already read. Their points are decimal marks.
-        values = np.array([*(cell if isinstance(cell, Number) else np.nan for cell in cells), np.nan], float)
-        if texts := [index for index, cell in enumerate(cells) if isinstance(cell, str)]:
-            values[texts] = _parse(pd.Series([cells[index] for index in texts], name=column.name), decimal)
-        numbers = values[codes]
-    return np.where(np.isinf(numbers), np.nan, numbers)
+        return finite(column)
+    codes, found = pd.factorize(column)
+    cells = found.tolist()
+    # A column with one word in it still holds numbers that are already read. Their points are decimal marks.
+    values = np.array([*(cell if isinstance(cell, Number) else np.nan for cell in cells), np.nan], float)
+    if texts := [index for index, cell in enumerate(cells) if isinstance(cell, str)]:
+        values[texts] = _parse(pd.Series([cells[index] for index in texts], name=column.name), decimal)
+    return finite(pd.Series(values))[codes]
 
 
 def _parse(text: pd.Series, decimal: str | None) -> np.ndarray:
