@@ -24,9 +24,10 @@ def mean_of_rows(total: Tensor, start: Tensor, stop: Tensor) -> Tensor:
 
 
 def history_channels(z: Tensor, age: Tensor, position: Tensor, window: int) -> Tensor:
-    """Per row, from that row and earlier ones of its unit: drifts, the means of its window's stretches, and clocks.
+    """Per row, from that row and earlier ones of its unit: the unit's baseline, drifts from it, and clocks.
 
-    The drifts from the unit's baseline are those of the reading, of its mean so far and of its last `LONG_SPAN` rows.
+    The drifts are those of the reading and of its means: so far, over `LONG_SPAN` rows, and over each of the window's
+    `STRETCHES`, the latest first.
 
     Args:
         z: [N, C] Scaled readings.
@@ -46,13 +47,14 @@ def history_channels(z: Tensor, age: Tensor, position: Tensor, window: int) -> T
     so_far = trailing_mean(position)
     baseline = so_far.index_select(0, first + position.clamp(max=BASELINE_ROWS - 1))
     long, short = (trailing_mean(position.clamp(max=span - 1)) for span in (LONG_SPAN, stretch))
-    stretches = [short.index_select(0, row - position.clamp(max=k * stretch)) for k in range(1, STRETCHES)]
+    earlier = [short.index_select(0, row - position.clamp(max=k * stretch)) for k in range(1, STRETCHES)]
+    drifts = [mean - baseline for mean in (z, so_far, long, short, *earlier)]
     # A record that starts in mid-life has a worn baseline. The clocks let the network tell.
     start_age = age[first]
     started_late = (start_age / LATE_START).clamp(max=1)
     shortness = (position + 1.0).rsqrt()
     clocks = torch.stack([2 * age, 2 * start_age, started_late, shortness], 1)
-    return torch.cat([z - baseline, baseline, so_far - baseline, long - baseline, short, *stretches, clocks], 1)
+    return torch.cat([baseline, *drifts, clocks], 1)
 
 
 def record_kind(age: Tensor, position: Tensor, ages_known: bool) -> Tensor:
