@@ -5,43 +5,11 @@ python benchmarks/throughput.py [--epochs N] [options of fit, such as --trainer.
 
 import argparse
 import tempfile
-import time
-from typing import Any
 
-import pytorch_lightning as pl
 import torch
-
-from lightning_rul.runs.arguments import RunCLI
-from lightning_rul.runs.fit import fit
+from stopwatch import timed_fit
 
 TARGETS = {"amnl.yaml": 8.0, "book.yaml": 18.0}  # validation RMSE
-
-
-class Stopwatch(pl.Callback):
-    """Times the training steps, less the first few, which warm up, and notes when the target is first met."""
-
-    def __init__(self, target: float) -> None:
-        self.target, self.seconds, self.steps, self.reached = target, 0.0, 0, None
-
-    def now(self) -> float:
-        if torch.cuda.is_available():
-            torch.cuda.synchronize()
-        return time.perf_counter()
-
-    def on_train_start(self, *_: Any) -> None:
-        self.start = self.now()
-
-    def on_train_batch_start(self, trainer: pl.Trainer, _: Any, __: Any, index: int) -> None:
-        if index == (0 if trainer.current_epoch else 5):
-            self.since = self.now(), trainer.global_step
-
-    def on_validation_start(self, trainer: pl.Trainer, _: Any) -> None:
-        self.seconds += self.now() - self.since[0]
-        self.steps += trainer.global_step - self.since[1]
-
-    def on_validation_end(self, _: Any, module: Any) -> None:
-        if self.reached is None and module.scores["val/rmse"] <= self.target:
-            self.reached = self.now() - self.start
 
 
 def main() -> None:
@@ -52,18 +20,13 @@ def main() -> None:
     for config, target in TARGETS.items():
         with tempfile.TemporaryDirectory() as folder:
             epochs = [f"--trainer.max_epochs={given.epochs}"] if config == "book.yaml" else []
-            cli = RunCLI("fit", ["--config", config, f"--trainer.default_root_dir={folder}", *epochs, *options])
-            watch = Stopwatch(target)
-            cli.config_init.trainer.callbacks = [*(cli.config_init.trainer.callbacks or []), watch]
-            trainer, _ = fit(cli)
+            watch, trainer = timed_fit("--config", config, f"--trainer.default_root_dir={folder}", *epochs, *options)
         device = trainer.strategy.root_device
-        hardware = (
-            torch.cuda.get_device_name(device) if device.type == "cuda" else f"CPU, {torch.get_num_threads()} threads"
-        )
-        reached = "not reached" if watch.reached is None else f"after {watch.reached:.1f} s"
+        hardware = torch.cuda.get_device_name(device) if device.type == "cuda" else "CPU"
+        reached = [f"after {time - watch.start:.1f} s" for time, rmse in watch.validations if rmse <= target]
         lines.append(
             f"{config} on {trainer.world_size} x {hardware}, {trainer.precision}: "
-            f"{watch.steps * cli.datamodule.batch_size / watch.seconds:,.0f} windows/s; val/rmse {target:g} {reached}"
+            f"{watch.windows / watch.seconds:,.0f} windows/s; RMSE {target:g} {[*reached, 'not reached'][0]}"
         )
     if trainer.is_global_zero:
         print(*lines, sep="\n")

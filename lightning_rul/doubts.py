@@ -35,14 +35,14 @@ def doubts(
     # A wild reading counts while it is in the window. Another unit of measure can also just stay a little outside.
     outside, far, known = outside & ~unseen[:, None], far & ~unseen[:, None], ~np.isnan(fleet.readings.numpy())
     inside, blank = known[:, : outside.shape[1]] & ~outside, (~known).any(0)
-    for index in np.flatnonzero(outside.any(0)):
+    for index in np.flatnonzero(outside.any(0)).tolist():
         wild = _recent(far[:, index], rows, position, layout.window)
         stays = ~_recent(inside[:, index], rows, position, BASELINE_ROWS) & (position >= FEW_ROWS)
         yield (
             wild | stays & _recent(outside[:, index], rows, position, BASELINE_ROWS),
             f"{layout.sensors[index]} is outside the range of training",
         )
-    for index in np.flatnonzero(blank):
+    for index in np.flatnonzero(blank).tolist():
         yield ~_recent(known[:, index], rows, position, BLANK_ROWS), f"no recent value of {layout.columns[index]}"
     for name, value in timeline.schema.constants.items():
         if column := names.find(name, timeline.table.columns):

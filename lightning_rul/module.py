@@ -13,7 +13,7 @@ from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LRScheduler, ReduceLROnPlateau
 
 from lightning_rul.backbones import PooledMLP
-from lightning_rul.callbacks import Figures, GradientTail, LossLog, Overshoot, WeightAverage
+from lightning_rul.callbacks import Figures, GradientTail, LossLog, OneThread, Overshoot, WeightAverage
 from lightning_rul.checkpoint import KEY
 from lightning_rul.cycles import time_scale
 from lightning_rul.data.windows import Batch
@@ -158,8 +158,8 @@ class DualTaskModule(NetworkModule):
         self.clip_gradients(optimizer, limit, gradient_clip_algorithm)
 
     def configure_callbacks(self) -> list[pl.Callback]:
-        """The loss log, the diagnostics and the weight average, each unless the trainer has its own."""
-        callbacks: list[pl.Callback] = [LossLog()]
+        """The callbacks that training needs, and the diagnostics, each unless the trainer has its own."""
+        callbacks: list[pl.Callback] = [LossLog(), OneThread()]
         if self.diagnostics:
             callbacks += [GradientTail(), Overshoot(), Figures()]
         if self.weight_average is not None:

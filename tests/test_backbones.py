@@ -3,7 +3,8 @@ import torch
 from helpers import tiny_data
 from torch import nn
 
-from lightning_rul.backbones import TCN, BookNetwork, PlainLSTM, PlainTransformer, PooledMLP
+from lightning_rul import DualTaskModule
+from lightning_rul.backbones import TCN, BookNetwork, Channels, PlainLSTM, PlainTransformer, PooledMLP
 from lightning_rul.backbones.book import attend_from_last
 from lightning_rul.data.preprocessor import Layout, Preprocessor
 from lightning_rul.errors import UserError
@@ -43,6 +44,23 @@ def test_a_backbone_reads_every_row_of_its_own_window_and_no_other(backbone, win
     (features * torch.randn_like(features)).sum().backward()
     assert (windows.grad[0].abs().sum(1) > 0).all()
     assert not windows.grad[1].any()
+
+
+def test_the_folded_health_indices_equal_the_plain_form():
+    backbone, windows = PooledMLP(Channels.of(3 * 9 + 4, sensors=3, clocks=4), depth=1), torch.randn(5, 2, 31)
+    indices = [windows[:, -1, start : start + 3] @ backbone.indices for start in range(0, 27, 3)]
+    first = nn.functional.gelu(backbone.entry(torch.cat([*indices, windows[:, -1, 27:]], 1)))
+    torch.testing.assert_close(backbone(windows), first + nn.functional.gelu(backbone.layers[0](first)))
+
+
+@pytest.mark.parametrize(
+    ("backbone", "history", "rows"), [(PooledMLP, True, 1), (PooledMLP, False, 30), (TCN, True, 30)]
+)
+def test_a_backbone_is_given_the_rows_that_it_reads(backbone, history, rows):
+    data = tiny_data(history=history)
+    assert next(iter(data.train_dataloader())).windows.shape[1] == 30
+    DualTaskModule(backbone).build(data)
+    assert {next(iter(each))[0].shape[1] for each in (data.train_dataloader(), data.val_dataloader())} == {rows}
 
 
 @pytest.mark.parametrize(

@@ -265,3 +265,21 @@ def test_a_default_trainer_fits_a_lambda_and_its_checkpoint_predicts(pumps):
 def test_diagnostics_can_be_switched_off_or_given_to_the_trainer():
     assert "grad_tail/std" not in train(model=DualTaskModule(diagnostics=False), max_steps=2).logger.points
     assert len(train(callbacks=[GradientTail()], max_steps=2).logger.points["grad_tail/std"]) == 2
+
+
+@pytest.mark.parametrize(("width", "threads"), [(64, 1), (1024, 2)])
+def test_only_a_small_step_trains_on_one_thread_and_the_setting_comes_back(width, threads):
+    seen = []
+    watch = pl.callbacks.LambdaCallback(on_train_batch_start=lambda *_: seen.append(torch.get_num_threads()))
+    torch.set_num_threads(2)
+    try:
+        train(model=DualTaskModule(lambda channels: PooledMLP(channels, width)), callbacks=[watch], max_steps=1)
+        assert (seen, torch.get_num_threads()) == ([threads], 2)
+    finally:
+        torch.set_num_threads(1)
+
+
+@pytest.mark.parametrize(("setting", "low", "high"), [(None, 0.999, 1.001), (3, 2.999, 3.001), (0, 10, math.inf)])
+def test_gradients_are_clipped_at_1_unless_the_trainer_says_otherwise(setting, low, high):
+    model = train(max_steps=1, gradient_clip_val=setting).lightning_module
+    assert low < torch.cat([parameter.grad.flatten() for parameter in model.parameters()]).norm() < high

@@ -82,7 +82,9 @@ def test_history_channels_match_pandas():
     now, so_far, long, short = (
         units.transform(lambda x, span=span: x.rolling(span, min_periods=1).mean()) for span in (1, 999, 75, 4)
     )
-    stretches = [short.groupby(fleet.life.numpy()).transform(lambda x, k=k: x.shift(k).fillna(x.iloc[0])) for k in (4, 8, 12, 16)]
+    stretches = [
+        short.groupby(fleet.life.numpy()).transform(lambda x, k=k: x.shift(k).fillna(x.iloc[0])) for k in (4, 8, 12, 16)
+    ]
     expected = np.column_stack([baseline, *(mean - baseline for mean in (now, so_far, long, short, *stretches))])
     channels = history_channels(z, fleet.age.float(), fleet.position, window=20)
     assert channels[:, :9].numpy() == approx(expected, abs=1e-5)

@@ -193,7 +193,9 @@ def _header(rows: list[list[str]], width: int, path: Path) -> tuple[int, list[st
 
 
 def _tidy(table: pd.DataFrame, source: Any, decimal: str | None) -> pd.DataFrame:
-    names = [" ".join(str(name).split()) or f"unnamed {number + 1}" for number, name in enumerate(table.columns.tolist())]
+    names = [
+        " ".join(str(name).split()) or f"unnamed {number + 1}" for number, name in enumerate(table.columns.tolist())
+    ]
     keys = [key(name) for name in names]
     twice = [name for name in names if keys.count(key(name)) > 1]
     require(not twice, f"{source} has columns that cannot be told apart: {', '.join(twice)}. Rename one.")
