@@ -126,10 +126,21 @@ def test_unit_names_stay_as_typed():
 def test_files_never_merge_two_machines():
     Path("folder").mkdir()
     CLEAN.to_csv("folder/north.csv", index=False)
-    CLEAN.to_csv("folder/south.csv", index=False)
+    CLEAN.assign(flow=CLEAN["flow"] + 1).to_csv("folder/south.csv", index=False)
     assert FleetDataModule("folder").fleet.units[3:5] == ["north/4", "south/1"]
     CLEAN.assign(cycle=CLEAN["cycle"] + 100).to_csv("folder/south.csv", index=False)
     with pytest.raises(UserError, match="Unit 1 is in the files north and south"):
+        FleetDataModule("folder").read_fleet()
+
+
+@pytest.mark.parametrize(
+    ("january", "february"), [("cycle <= 6", "cycle >= 6"), ("cycle <= 6", "cycle > 0"), ("cycle > 0",) * 2]
+)
+def test_exports_that_overlap_never_make_two_machines_of_one(january, february):
+    Path("folder").mkdir()
+    CLEAN.query(january).to_csv("folder/january.csv")
+    CLEAN.query(february).to_csv("folder/february.csv")
+    with pytest.raises(UserError, match="join the files"):
         FleetDataModule("folder").read_fleet()
 
 

@@ -6,7 +6,8 @@ import pytest
 from helpers import SMALL, run, trainer
 from pytest import approx
 
-from lightning_rul import DualTaskModule, FleetDataModule, Predictor
+from lightning_rul import DualTaskModule, FleetDataModule, Predictor, read_curves
+from lightning_rul.checkpoint import Checkpoint
 from lightning_rul.data.lifetimes import Survival
 from lightning_rul.data.simulator import SENSORS, simulate_fleet
 from lightning_rul.errors import UserError
@@ -64,6 +65,8 @@ def test_labels_give_lives(options, columns, expected):
         ({}, {"rul": [3, 2, 1, 0], "failed": ["no", None, "no", "no"]}, "--data.failed_column failed"),
         ({"failed_when": "c > 1.4"}, {"c": [2, 1.8, 1.6, 1.3]}, "Check the comparison"),
         ({"failed_column": "f"}, {"f": [0, 1, 2, 0]}, "must hold 1 or 0"),
+        ({"run_to_failure": True}, {"failure": ["no"] * 4}, "--data.failed_column failure"),
+        ({"failed_column": "f"}, {"f": [1, 1, 1, 0]}, "swap its values"),
         ({"failed_column": "g"}, {"f": [0] * 4}, "no column g"),
         ({"failed_column": "f", "run_to_failure": True}, {"f": [0] * 4}, "only one of"),
         ({"failed_when": "x below 3"}, {"f": [0] * 4}, "must be like"),
@@ -97,6 +100,7 @@ def test_columns_that_give_the_answer_away_are_left_out_whatever_their_names(fle
         "m": (rul / (0.6 * lifetime)).clip(upper=1),
         "n": 1 - (fleet["cycle"] / lifetime) ** (1 + fleet["unit"] % 3),
         "o": rul.clip(upper=125) + 4 * noise,
+        "q": (rul <= 30) ^ (np.arange(len(fleet)) == 5),
         "p": lifetime * (20 + fleet["unit"] % 3),
     }
     fair = {"hours_run": fleet["cycle"] * 24.0, "site": fleet["unit"].map(lambda unit: "ns"[unit % 2])}
@@ -195,3 +199,45 @@ def test_a_model_of_flagged_failures_takes_a_test_table_with_a_rul_column(fleet)
     flagged = fleet.assign(broke=fleet["rul"] == 0).drop(columns="rul")
     test = FleetDataModule(flagged, test_table=fleet[fleet["rul"] >= 40], failed_column="broke").read_test_fleet()
     assert test.rul[test.last].tolist() == [40] * 20
+
+
+def test_a_numbered_calendar_is_never_taken_for_ages():
+    table = simulate_fleet(12)
+    calendar = table.assign(cycle=table["cycle"] + 100 * (table["unit"] - 4).clip(lower=0))
+    with pytest.raises(UserError, match=r"Only 33% of the units start near 0 in cycle\. Give --data\.time_is_age"):
+        FleetDataModule(calendar).read_fleet()
+    assert (
+        FleetDataModule(calendar, time_is_age=False).fleet.end.tolist() == (table.groupby("unit").size() - 1).tolist()
+    )
+
+
+def test_a_rounded_rul_is_not_taken_for_a_capped_one():
+    table = simulate_fleet(12)
+    days = table.assign(cycle=table["cycle"] / 4, rul=table["rul"] // 4)
+    assert days.groupby("unit")["rul"].agg(lambda rul: (rul == days["rul"].max()).sum()).max() > 1
+    assert FleetDataModule(days).layout.max_rul == approx(FleetDataModule(table).layout.max_rul / 4, abs=1)
+
+
+def test_units_whose_readings_start_alike_keep_their_own_sides():
+    table = simulate_fleet(12)
+    table.loc[table["cycle"] <= 3, ["load", "speed", *SENSORS]] = table.iloc[0, 3:].to_numpy()
+    before, grown = FleetDataModule(table.query("unit <= 8")), FleetDataModule(table, seed=1)
+    grown.keep_split(before.preprocessor.layout.columns, before.describe())
+    assert all(set(old.tolist()) <= set(new.tolist()) for old, new in zip(before.split, grown.split, strict=True))
+
+
+def test_rescaling_keeps_the_networks_inputs_when_the_new_fleet_has_one_condition(pump_run):
+    simulate_fleet(6).assign(load=lambda t: np.sin(t.index), speed=lambda t: np.cos(3 * t.index)).to_csv("new.csv")
+    run(f"fit --config fleet.yaml --data.table new.csv --model.pretrained {pump_run} --model.rescale true {SMALL}")
+    assert Predictor.load("runs").network.layout == Predictor.load(pump_run).network.layout
+
+
+def test_a_resume_on_a_grown_table_forgets_the_best_score_of_other_units():
+    simulate_fleet(6).to_csv("fleet.csv")
+    run(f"fit --config fleet.yaml --data.table fleet.csv {SMALL}")
+    others = simulate_fleet(20, seed=1).eval("unit = unit + 6").eval("rul = rul + 60 * (unit % 2)")  # harder ones
+    pd.concat([simulate_fleet(6), others]).to_csv("fleet.csv")
+    run("fit --ckpt_path runs --trainer.max_epochs 3 --data.batch_size 16")
+    curve = read_curves("runs/fleet_0")["val/rmse"]
+    assert curve.iloc[-1] > curve.iloc[:-1].min()
+    assert Checkpoint.read("runs").content["global_step"] == 30

@@ -4,7 +4,7 @@ import inspect
 import math
 import os
 from abc import ABC, abstractmethod
-from dataclasses import asdict, is_dataclass
+from dataclasses import asdict
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -19,6 +19,7 @@ from lightning_rul.data.augmentation import Augmentation
 from lightning_rul.data.fleet import Fleet
 from lightning_rul.data.held_out import HeldOut
 from lightning_rul.data.lifetimes import Survival
+from lightning_rul.data.plain import config_of
 from lightning_rul.data.preprocessor import Layout, Preprocessor
 from lightning_rul.data.split import hold_out, keep_sides
 from lightning_rul.data.table.schema import Schema
@@ -148,11 +149,15 @@ class WindowDataModule(pl.LightningDataModule, ABC):
         """A preprocessor that has seen the training units and nothing else."""
         return Preprocessor.fit(self.fleet.take(self.split[0]), layout, self.conditions)
 
+    def new_preprocessor(self) -> Preprocessor:
+        """The preprocessor for a new network, whose inputs are still open."""
+        return self.fit_preprocessor(self.layout)
+
     @property
     def preprocessor(self) -> Preprocessor:
         """The model's preprocessor if there is a model, else one fitted here."""
         if self._adopted is None:
-            self._adopted = self.fit_preprocessor(self.layout)
+            self._adopted = self.new_preprocessor()
         return self._adopted
 
     def adopt(self, preprocessor: Preprocessor, rows_read: int) -> None:
@@ -168,10 +173,7 @@ class WindowDataModule(pl.LightningDataModule, ABC):
 
     def config(self) -> dict[str, Any]:
         """This data module as the plain `class_path` and `init_args` that make it again."""
-        owners = [owner for owner in type(self).__mro__ if issubclass(owner, WindowDataModule)]
-        names = [name for owner in owners for name in inspect.signature(owner).parameters if name != "kwargs"]
-        values = {name: _plain(getattr(self, name)) for name in names if hasattr(self, name)}
-        return {"class_path": f"{type(self).__module__}.{type(self).__qualname__}", "init_args": values}
+        return config_of(self, WindowDataModule)
 
     def summary(self) -> dict[str, str]:
         """What the data holds and how it is used, in a line each."""
@@ -254,16 +256,3 @@ class WindowDataModule(pl.LightningDataModule, ABC):
         if self.trainer is None:
             return Placement()
         return Placement(self.trainer.strategy.root_device, self.trainer.global_rank, self.trainer.world_size)
-
-
-def _plain(value: Any) -> Any:
-    """`value` as YAML would hold it, or None if it has no such form."""
-    if is_dataclass(value) and not isinstance(value, type):
-        return {name: _plain(item) for name, item in asdict(value).items()}
-    if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
-    if isinstance(value, np.generic):
-        return value.item()
-    if isinstance(value, os.PathLike):
-        return os.fspath(value)
-    return value if isinstance(value, str | int | float) else None

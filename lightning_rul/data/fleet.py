@@ -140,16 +140,24 @@ class Fleet:
         return self.readings[:, [self.columns.index(name) for name in names]]
 
     def marks(self, names: Sequence[str]) -> Tensor:
-        """[U, 2] Checksums of each life's first and last readings of these columns, by which it is known again."""
+        """[U, 3] Checksums by which a life is known again, of these columns.
+
+        They are of its first rows, of its last rows, and of its first rows with its name.
+        """
         lives, count, sums = torch.arange(len(self.units)), torch.tensor(MARK_ROWS), []
         for part in (self.take(lives, keep=count), self.take(lives, skip=(self.lengths - count).clamp(min=0))):
             rows = part.column(names).nan_to_num().split(part.lengths.tolist())
             sums.append([zlib.crc32(life.contiguous().numpy().tobytes()) for life in rows])
+        sums.append([zlib.crc32(unit.encode(), first) for unit, first in zip(self.units, sums[0], strict=True)])
         return torch.tensor(sums).T
 
     def among(self, names: Sequence[str], marks: Sequence[int]) -> Tensor:
-        """[U] Which lives have one of these `marks`."""
-        return torch.isin(self.marks(names), torch.tensor(marks)).any(1)
+        """[U] Which lives have one of these `marks`. Readings that several lives share tell nothing."""
+        own, known = self.marks(names), torch.tensor(marks).view(-1, 3)
+        found = torch.isin(own[:, 2], known[:, 2])
+        for end in range(2):
+            found |= torch.isin(own[:, end], _once(known[:, end])) & torch.isin(own[:, end], _once(own[:, end]))
+        return found
 
     def to_table(self) -> pd.DataFrame:
         """The rows as `unit`, `cycle`, `rul` and the readings."""
@@ -161,6 +169,11 @@ class Fleet:
         """This fleet with its rows on `device`."""
         end, failed, age, readings = (send(rows, device) for rows in (self.end, self.failed, self.age, self.readings))
         return replace(self, end=end, failed=failed, age=age, readings=readings)
+
+
+def _once(values: Tensor) -> Tensor:
+    distinct, counts = values.unique(return_counts=True)
+    return distinct[counts == 1]
 
 
 def send(values: Tensor, device: torch.device) -> Tensor:

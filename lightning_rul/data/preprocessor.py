@@ -120,8 +120,8 @@ class Preprocessor(nn.Module):
         return (sensors - self.mean.index_select(0, condition)) * self.gain.index_select(0, condition), distance
 
     def kind(self, age: Tensor, position: Tensor) -> Tensor:
-        """[N] How much of its unit's past each raw row has: see `record_kind`."""
-        return record_kind((age - self.origin) / self.layout.max_rul, position, self.layout.ages_known)
+        """[N] How much of its unit's past each row has, from its time since `origin`: see `record_kind`."""
+        return record_kind(age / self.layout.max_rul, position, self.layout.ages_known)
 
     def channels(self, z: Tensor, age: Tensor, position: Tensor) -> Tensor:
         """[N, layout.channels] The network's input rows, from z-scores and time since `origin`."""

@@ -9,6 +9,7 @@ SAMPLE_ROWS = 100_000
 FEW_VALUES = 12
 FEW_LIVES = 8  # with fewer, a unit's type can split the long lives from the short by chance
 NEARLY = 0.999  # a rank correlation that no real sensor has with the answer across a fleet
+TYPOS = 0.01  # the share of a class's rows, at each end, that may be wrong
 LIFETIME = "the unit's lifetime"
 # A property that was known from the start, such as a material, can look like a leak. Only the user can tell.
 UNSURE = "it goes with the unit's lifetime and may give the answer away; if it is known early, name it in data.sensors"
@@ -80,8 +81,9 @@ class LeakFinder:
         if count < 2 or answer.nunique() < 2:
             return False
         if count <= min(FEW_VALUES, answer.nunique() / 2):  # a class: each value has its own stretch of the answer
-            spans = answer.groupby(ranks).agg(["min", "max"]).sort_values("min")
-            return bool((spans["min"] > spans["max"].shift()).iloc[1:].all())
+            classes = answer.groupby(ranks)
+            low, high = classes.quantile(TYPOS, "lower").sort_values(), classes.quantile(1 - TYPOS, "higher")
+            return bool((low > high[low.index].shift()).iloc[1:].all())
         match = abs(ranks.corr(answer))
         if match > NEARLY:  # where lives are alike, a mere counter of age comes as near
             return bool(self.age[known].nunique() < 2 or match > abs(ranks.corr(self.age[known])))

@@ -128,9 +128,10 @@ def _from_rul(timeline: Timeline, starts: np.ndarray, down: np.ndarray) -> Lives
     if (rul < 0).any():
         raise UserError(f"The RUL column {name} is negative for {timeline.place(int((rul < 0).argmax()))}.")
     top = np.nanmax(rul)
-    at_cap = (rul == top) & ((rul[1:] == top) & (rul[:-1] == top) & ~starts[1:]).any()
     # Whole numbers beside uneven times were rounded.
     slack = 1e-6 * top + float(np.nansum(rul % 1) == 0 and (np.diff(time)[~starts[1:]] % 1).any())
+    flat = (rul[1:] == top) & (rul[:-1] == top) & ~starts[1:]
+    at_cap = (rul == top) & (np.bincount((~flat).cumsum(), np.diff(time) * flat) > slack).any()
     starts = starts.copy()
     starts[1:] |= ~(rul[1:] <= rul[:-1]) & (rul[:-1] <= np.diff(time) + slack)  # it failed, and runs on
     first, last = _bounds(starts)
@@ -151,15 +152,26 @@ def _from_rul(timeline: Timeline, starts: np.ndarray, down: np.ndarray) -> Lives
     return Lives(timeline, starts, end, failed, float(top) if at_cap.any() else None)
 
 
+def refuse_inverted_flags(timeline: Timeline) -> None:
+    """A column that is 1 while a unit runs would make every running unit a failure."""
+    name, first = str(timeline.schema.failed_column), np.flatnonzero(timeline.starts)
+    flags = _flags(timeline, name)
+    changing = np.logical_or.reduceat(flags, first) & ~np.logical_and.reduceat(flags, first)
+    require(
+        flags[first][changing].sum() <= changing.sum() / 2 or flags.mean() < 0.5,
+        f"Most units start with {name} set, and it clears later. It must be 1 at a failure: swap its values.",
+    )
+
+
 def refuse_running_failures(lives: Lives) -> None:
-    """A RUL that was computed from each unit's last row takes running units for failed. An event column shows it."""
+    """Taking each unit's last row for its failure mislabels those still running. An event column shows them."""
     timeline = lives.timeline
     first, last = _bounds(lives.starts)
     for name in names.usual("failed", timeline.table.columns):
         events = np.logical_or.reduceat(to_flags(timeline.table[name], others=True)[timeline.rows], first)
         if len(running := np.flatnonzero(lives.failed & (lives.end <= timeline.time[last]) & ~events)):
             raise UserError(
-                f"The RUL reaches 0 for {timeline.place(last[running[0]])}, but the column {name} shows no failure. "
+                f"The labels make {timeline.place(last[running[0]])} a failure, but the column {name} shows none. "
                 f"If that unit is still running, give --data.failed_column {name}; if not, leave that column out."
             )
 

@@ -9,7 +9,7 @@ import pandas as pd
 
 from lightning_rul.data.datamodule import WindowDataModule
 from lightning_rul.data.fleet import Fleet
-from lightning_rul.data.preprocessor import Layout, Preprocessor
+from lightning_rul.data.preprocessor import Preprocessor
 from lightning_rul.data.table.cells import FileFormat
 from lightning_rul.data.table.records import TrainingTable, read_for_model, read_for_training, with_readings
 from lightning_rul.data.table.schema import ROW_ORDER, Schema, TimeUnit
@@ -121,11 +121,11 @@ class FleetDataModule(WindowDataModule):
         median, step = self.survival.median() - float(fleet.age.min()), float(steps.median())
         return max(round(CAP_PER_LIFE * median / step + 1e-6), 1) * step
 
-    def fit_preprocessor(self, layout: Layout) -> Preprocessor:
+    def new_preprocessor(self) -> Preprocessor:
         """Settings that fall into no distinct conditions are readings like any other."""
-        fitted = super().fit_preprocessor(layout)
+        fitted, layout = super().new_preprocessor(), self.layout
         if layout.settings and len(fitted.centres) == 1:
-            return super().fit_preprocessor(replace(layout, sensors=layout.columns, settings=[]))
+            return self.fit_preprocessor(replace(layout, sensors=layout.columns, settings=[]))
         return fitted
 
     def report_table(self) -> Source:

@@ -18,6 +18,7 @@ from lightning_rul.data.table.lives import (
     labelled,
     limit_of,
     new_margin,
+    refuse_inverted_flags,
     refuse_running_failures,
 )
 from lightning_rul.data.table.schema import Schema
@@ -57,7 +58,9 @@ def read_for_training(
             timeline, schema=replace(timeline.schema, new_margin=new_margin(timeline, schema.failed_when))
         )
     lives = find_lives(timeline)
-    if timeline.schema.rul_column and not schema.failed_column:
+    if schema.failed_column:
+        refuse_inverted_flags(timeline)
+    elif not schema.failed_when:
         refuse_running_failures(lives)
     schema = replace(timeline.schema, time_is_age=_time_is_age(lives))
     fleet, rows = fleet_of(lives, bool(schema.time_is_age), origin=None, until_failure=True)
@@ -82,6 +85,8 @@ def read_for_training(
             constants[name] = float(value)
         if name in names.usual("rul", [name]):
             reason = "it gives the answer away: it is a RUL"
+        if reason is None and names.usual("failed", [name]):
+            reason = "it gives the answer away: it records failures"
         if named is not None and name not in (*named, *chosen):
             reason = "it is not among data.sensors"
         if reason:
@@ -184,7 +189,13 @@ def _time_is_age(lives: Lives) -> bool:
         return timeline.schema.time_is_age
     starts = timeline.time[timeline.starts]
     longest = (np.maximum.reduceat(timeline.time, np.flatnonzero(timeline.starts)) - starts).max()
-    return bool(np.quantile(starts, 0.25) <= starts.min() + 0.05 * longest and abs(starts.min()) <= longest)
+    early = (starts <= starts.min() + 0.05 * longest).mean() * (abs(starts.min()) <= longest)
+    require(
+        not 0.25 < early < 0.75,
+        f"Only {early:.0%} of the units start near 0 in {timeline.schema.time_column}. Give --data.time_is_age true if "
+        "it is each unit's age and some records start in mid-life, or false if it is a calendar that all share.",
+    )
+    return bool(early >= 0.75)
 
 
 def _remarks(lives: Lives, rows: np.ndarray, gaps: dict[str, int]) -> list[str]:

@@ -109,7 +109,7 @@ def _units(table: pd.DataFrame, name: str | None, time: np.ndarray | None) -> tu
         if (missing := pd.isna(text.to_numpy())).any():
             raise UserError(f"Data row {missing.argmax() + 1} has nothing in the unit column {name}. Fill it in.")
         if FILE in table:
-            text = _apart_by_file(text, table[FILE], time)
+            text = _apart_by_file(text, table, time)
     else:
         text = table[FILE] if FILE in table else _unnamed_units(table, time)
     codes, found = pd.factorize(text.to_numpy())
@@ -117,21 +117,36 @@ def _units(table: pd.DataFrame, name: str | None, time: np.ndarray | None) -> tu
     return np.argsort(order)[codes], found[order].tolist()
 
 
-def _apart_by_file(unit: pd.Series, file: pd.Series, time: np.ndarray | None) -> pd.Series:
-    """Names that start again in each file, each with its file's name before it."""
+def _apart_by_file(unit: pd.Series, table: pd.DataFrame, time: np.ndarray | None) -> pd.Series:
+    """Names that start again in each file, each with its file's name before it.
+
+    Two records are of two machines only if they run side by side and differ. Exports of one machine follow each
+    other, or repeat its rows.
+    """
+    file = table[FILE]
     spans = pd.DataFrame({"unit": unit, "file": file, "time": 0 if time is None else time})
     spans = spans.groupby(["unit", "file"])["time"].agg(["min", "max"]).reset_index().sort_values(["unit", "min"])
     repeated = spans[spans["unit"].duplicated(keep=False)]
     if repeated.empty:
         return unit
-    overlaps = repeated["min"] <= repeated.groupby("unit")["max"].shift()
+    before = repeated.groupby("unit")[["min", "max"]].shift()
+    shared = np.minimum(repeated["max"], before["max"]) - repeated["min"]
+    shorter = np.minimum(repeated["max"] - repeated["min"], before["max"] - before["min"])
+    rows = pd.DataFrame({"unit": unit, "time": file.groupby([unit, file]).cumcount() if time is None else time})
+    again = rows.duplicated() & ~rows.assign(file=file).duplicated()
+    copies = table[_content(table)].duplicated()[again]
     first, second = repeated.iloc[0], repeated.iloc[1]
     require(
-        overlaps.any(),
-        f"Unit {first['unit']} is in the files {first['file']} and {second['file']}, at different times. "
-        "If that is one machine, join the files into one. If not, give each machine its own name.",
+        (shared >= shorter / 2).any() and copies.sum() <= len(copies) / 2,
+        f"Unit {first['unit']} is in the files {first['file']} and {second['file']}, at different times or with the "
+        "same rows. If that is one machine, join the files into one. If not, give each machine its own name.",
     )
     return file.astype(object) + "/" + unit
+
+
+def _content(table: pd.DataFrame) -> list[str]:
+    """The columns in which two copies of a row agree."""
+    return [name for name in table if name != FILE and not name.casefold().startswith("unnamed")]
 
 
 def _unnamed_units(table: pd.DataFrame, time: np.ndarray | None) -> pd.Series:
@@ -187,7 +202,7 @@ def _order(table: pd.DataFrame, unit: np.ndarray, time: np.ndarray, resets: bool
     same = (np.diff(unit[rows]) == 0) & (np.diff(time[rows]) == 0)
     if same.any():
         involved = np.unique(np.concatenate([rows[1:][same], rows[:-1][same]]))
-        content = table.iloc[involved].drop(columns=[name for name in table if name.casefold().startswith("unnamed")])
+        content = table.iloc[involved][_content(table)]
         rows = rows[~np.isin(rows, involved[content.assign(**{"(unit)": unit[involved]}).duplicated()])]
     owner = unit[rows]
     falls = np.bincount(owner[1:][(np.diff(owner) == 0) & (np.diff(rows) < 0)], minlength=owner[-1] + 1)
