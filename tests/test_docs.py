@@ -1,0 +1,81 @@
+"""The commands and examples in the README and the manual, page by page, on simulated stand-ins for their data."""
+
+import re
+import shlex
+from functools import partial
+from pathlib import Path
+
+import pytest
+import pytorch_lightning as pl
+from helpers import SMALL, run, write_nasa_files
+
+from lightning_rul.data.simulator import simulate_fleet
+from lightning_rul.study import Plan
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+LAUNCHED = r"(?:^lightning-rul|-m lightning_rul) (\w+ .*)|fit\.sbatch (.*)"
+
+
+def blocks(page):
+    return re.findall(r"^```(bash|python|yaml)\n(.*?)^```", page.read_text(encoding="utf-8"), re.DOTALL | re.MULTILINE)
+
+
+@pytest.fixture
+def stand_ins(tmp_path, monkeypatch):
+    """The files that the pages speak of, and the DataFrames by name."""
+    write_nasa_files(write_nasa_files(tmp_path / "nasa", "FD001"), "FD003")
+    monkeypatch.setenv("LIGHTNING_RUL_DATA", str(write_nasa_files(tmp_path / "nasa", "FD004")))
+    monkeypatch.setattr(pl, "Trainer", partial(pl.Trainer, limit_train_batches=2, accelerator="cpu"))
+    history = simulate_fleet(6).eval("broke = rul == 0")
+    Path("cells").mkdir()
+    for unit, rows in history.groupby("unit"):
+        cell = rows[["cycle", "flow"]].assign(容量=1.39 + (rows["rul"] / len(rows)) ** 0.5 + rows["torque"] / 1e5)
+        cell.rename(columns={"cycle": "循环次数"}).to_csv(f"cells/{unit}.csv", index=False)
+    history, today = history.drop(columns="rul"), history.query("cycle < 50").drop(columns=["rul", "broke"])
+    history.to_excel("pumps.xlsx", index=False)
+    today.to_csv("today.csv", index=False)
+    return {"history": history, "today": today, "table": today}
+
+
+def follow(command):
+    """Run `command`, shortened. One that needs a GPU or a cluster is only parsed: other tests launch those."""
+    if "multi_gpu.yaml" in command or "--slurm" in command:
+        with pytest.raises(SystemExit) as stop:
+            run(f"{command} {'--help' if '--slurm' in command else '--print_config'}")
+        assert not stop.value.code
+    elif command.startswith("study"):
+        run(f"{command} {SMALL} --subsets FD001 --seeds 0 --workers 1 --model.diagnostics false")
+    elif command.startswith("fit --config"):
+        run(f"{command} {SMALL}")
+    else:
+        run(command)
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=lambda page: page.name)
+def test_a_page_works_from_top_to_bottom(page, stand_ins):
+    if page.name == "predictions.md":
+        run(f"fit --config fleet.yaml --data.table pumps.xlsx --data.failed_column broke {SMALL}")
+    done = 0
+    for language, text in blocks(page):
+        if language == "python":
+            Path("mine.py").write_text(text)
+            exec(text, stand_ins)
+        elif language == "yaml":
+            Path("mine.yaml").write_text(text)
+            assert len(Plan.read("mine.yaml").arguments()) > 1
+        else:
+            for direct, batch in re.findall(LAUNCHED, text.replace("\\\n", ""), re.MULTILINE):
+                follow(shlex.join(shlex.split(direct or f"fit {batch}", comments=True)))
+                done += 1
+    assert done
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_to_a_file_and_a_heading(page):
+    for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
+        target = page.parent / (file or page.name)
+        assert target.is_file()
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings]
