@@ -10,7 +10,7 @@ import cloudpickle
 import torch
 from torch import nn
 
-from lightning_rul import backbones
+from lightning_rul.backbones import SHIPPED, Channels
 from lightning_rul.data.preprocessor import Preprocessor
 from lightning_rul.errors import UserError, require
 from lightning_rul.network import BackboneFactory, RULNetwork
@@ -80,8 +80,8 @@ class Checkpoint:
         """The factory of the stored backbone."""
         stored = self["backbone"]
         if "pickle" not in stored:
-            require(stored["name"] in _OWN, f"{self.path} needs a backbone {stored['name']}. Upgrade lightning-rul.")
-            return lambda channels: _OWN[stored["name"]](channels, **stored["arguments"])
+            require(stored["name"] in SHIPPED, f"{self.path} needs a backbone {stored['name']}. Upgrade lightning-rul.")
+            return lambda channels: SHIPPED[stored["name"]](channels, **stored["arguments"])
         try:
             with torch.serialization.safe_globals(_layers()):
                 module = torch.load(io.BytesIO(stored["pickle"]), map_location="cpu", weights_only=not trust)
@@ -92,13 +92,10 @@ class Checkpoint:
         return lambda _: module
 
 
-_OWN = {name: getattr(backbones, name) for name in backbones.__all__ if name not in ("Backbone", "Channels")}
-
-
 def describe_backbone(backbone: nn.Module) -> dict[str, Any]:
     """Plain data from which `Checkpoint.backbone` builds `backbone` again."""
     name = type(backbone).__name__
-    if _OWN.get(name) is type(backbone):
+    if SHIPPED.get(name) is type(backbone):
         return {"name": name, "arguments": backbone.arguments}
     buffer = io.BytesIO()
     torch.save(backbone, buffer, pickle_module=cloudpickle)  # by value for a class from a script or a notebook
@@ -108,5 +105,5 @@ def describe_backbone(backbone: nn.Module) -> dict[str, Any]:
 def _layers() -> list[Any]:
     """What a backbone made of `torch.nn` layers and this package's backbones consists of."""
     layers = [layer for layer in vars(nn).values() if isinstance(layer, type) and issubclass(layer, nn.Module)]
-    parts = [nn.modules.linear.NonDynamicallyQuantizableLinear, nn.functional.relu, nn.functional.gelu]
-    return [*layers, *parts, *_OWN.values(), backbones.Channels]
+    parts = [type(nn.MultiheadAttention(1, 1, device="meta").out_proj), nn.functional.relu, nn.functional.gelu]
+    return [*layers, *parts, *SHIPPED.values(), Channels]

@@ -1,17 +1,20 @@
 """The commands over a checkpoint. A function's parameters and docstring are its `--help`."""
 
+import re
 from collections.abc import Callable
 from pathlib import Path
 
+import pandas as pd
 from jsonargparse import ArgumentError, auto_cli
 
 from lightning_rul import console
 from lightning_rul.calibration import LEVEL
 from lightning_rul.data.table.cells import FileFormat
 from lightning_rul.data.table.sources import files_of
+from lightning_rul.doubts import FAILED
 from lightning_rul.errors import UserError
 from lightning_rul.export import export_onnx
-from lightning_rul.files import refuse_overwriting
+from lightning_rul.files import check_output
 from lightning_rul.predictor import Predictor
 from lightning_rul.spreadsheet import write_csv
 
@@ -27,7 +30,8 @@ def command(function: Callable[..., None]) -> Callable[[list[str]], None]:
                 function, args, as_positional=False, prog=f"lightning-rul {function.__name__}", exit_on_error=False
             )
         except ArgumentError as error:
-            raise UserError(str(error)) from error
+            switch = re.search("(every_cycle|trust|day_first): expected one", str(error))
+            raise UserError(f"{error}{', true or false.' if switch else ''}") from error
 
     return run
 
@@ -54,15 +58,24 @@ def predict(
         data: What an ambiguous input does not show.
     """
     predictor = Predictor.load(ckpt_path, trust)
-    refuse_overwriting(output, *predictor.checkpoint.files(), *files_of(input))
+    check_output(output, ".csv", *predictor.checkpoint.files(), *files_of(input))
+    checkpoint, unit = predictor.checkpoint, predictor.schema.time_unit or f"the unit of {predictor.schema.time_column}"
+    console.say(f"{checkpoint.path}, trained on {checkpoint['source']['name']}. The RUL counts in {unit}.")
     table = predictor.predict(input, every_cycle, level, data)
     write_csv(table, output)
-    latest = table.drop_duplicates("unit", keep="last").sort_values(["rul_low", "rul"], kind="stable")
-    shown = latest[["unit", "time", "rul", "rul_low", "rul_high", "health", "note"]].head(SHOWN)
-    cells = shown.assign(**{name: shown[name].map(console.number) for name in ("rul", "rul_low", "rul_high")})
-    console.say(f"Most urgent of {len(latest):,} units:")
-    console.table(cells.astype(str).to_numpy().tolist(), list(shown.columns))
+    _show_most_urgent(table.drop_duplicates("unit", keep="last"))
     console.say(f"Wrote {len(table):,} rows to {output}.")
+
+
+def _show_most_urgent(latest: pd.DataFrame) -> None:
+    running = latest[~latest["note"].str.contains(FAILED)]
+    shown = running.sort_values(["rul_low", "rul"]).head(SHOWN).loc[:, :"health"]
+    cells = shown.assign(**{name: shown[name].map(console.number) for name in ("rul", "rul_low", "rul_high")})
+    console.say(f"Most urgent of {len(running):,} running units:")
+    console.table(cells.astype(str).to_numpy().tolist(), list(shown.columns))
+    notes = latest["note"].str.split("; ").explode().value_counts().drop("", errors="ignore")
+    for note, count in notes.items():
+        console.say(f"Note on {count:,} of {len(latest):,} units: {note}.")
 
 
 @command

@@ -1,12 +1,15 @@
-"""The configs that ship with the package."""
+"""Finding a config, the user's or a shipped one, and reading it."""
 
 from pathlib import Path
+from typing import Any
 
-from lightning_rul.errors import UserError
+import yaml
 
-_PACKAGE = Path(__file__).parent
+from lightning_rul.errors import UserError, require
+
+PACKAGE = Path(__file__).parent
 # The repository's one copy, which the wheel carries inside the package.
-SHIPPED = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
+SHIPPED = PACKAGE / "configs" if (PACKAGE / "configs").is_dir() else PACKAGE.parent / "configs"
 
 
 def find_config(name: str | Path, beside: Path = Path()) -> Path:
@@ -18,10 +21,23 @@ def find_config(name: str | Path, beside: Path = Path()) -> Path:
     raise UserError(f"There is no config {name}. Give the path of a YAML file, or one of {shipped}.")
 
 
-def resolve_configs(args: list[str]) -> list[str]:
-    """`args` with the name after each `--config` replaced by its file."""
-    args = [part for arg in args for part in (arg.split("=", 1) if arg.startswith("--config=") else [arg])]
-    previous = ["", *args]
-    return [
-        str(find_config(arg)) if flag in ("--config", "-c") else arg for flag, arg in zip(previous, args, strict=False)
-    ]
+class _Loader(yaml.SafeLoader):
+    """Refuses a key that comes twice. PyYAML would drop the first without a word."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        names = [key.value for key, _ in node.value]
+        for key, _ in reversed(node.value):
+            if names.count(key.value) > 1:
+                raise yaml.MarkedYAMLError(problem=f"{key.value} comes twice; join them", problem_mark=key.start_mark)
+        return super().construct_mapping(node, deep)
+
+
+def read_config(path: Path) -> dict[str, Any]:
+    """The settings in the YAML file `path`."""
+    try:
+        with path.open("rb") as file:
+            content = yaml.load(file, _Loader) or {}
+    except yaml.YAMLError as error:
+        raise UserError(f"{path} is not valid YAML: {error}") from error
+    require(isinstance(content, dict), f"{path} must map names to settings, as the shipped configs do.")
+    return content

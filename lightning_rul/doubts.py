@@ -16,6 +16,7 @@ from lightning_rul.data.windows import BLOCK_ROWS
 from lightning_rul.errors import UserError
 from lightning_rul.network import RULNetwork
 
+FAILED = "the unit has failed"
 STALE = 0.2  # of the cap
 BLANK_ROWS = 3
 SPACING = 1.5  # times the widest, or the narrowest, spacing of rows in training
@@ -31,7 +32,7 @@ def doubts(
     life, position = fleet.life.numpy()[rows], fleet.position.numpy()[rows]
     blocks = (preprocessor.unfamiliar(fleet.readings[span], fleet.position[span]) for span in fleet.spans(BLOCK_ROWS))
     unseen, outside, far = (torch.cat(parts).numpy() for parts in zip(*blocks, strict=True))
-    yield unseen[rows], "an operating condition that training did not see"
+    yield _recent(unseen, rows, position, layout.window), "an operating condition that training did not see"
     # A wild reading counts while it is in the window. Another unit of measure can also just stay a little outside.
     outside, far, known = outside & ~unseen[:, None], far & ~unseen[:, None], ~np.isnan(fleet.readings.numpy())
     inside, blank = known[:, : outside.shape[1]] & ~outside, (~known).any(0)
@@ -61,7 +62,7 @@ def doubts(
         "its time starts again, so earlier rows count as another life",
     )
     yield position < FEW_ROWS, f"{FEW_ROWS} rows or fewer to go on"
-    yield lives.failed[life] & (timeline.time[rows] >= lives.end[life]), "the unit has failed"
+    yield lives.failed[life] & (timeline.time[rows] >= lives.end[life]), FAILED
     units, needed = network.calibration.units.numpy(), units_needed(level)
     for count in np.unique(units[units < needed]):
         yield (

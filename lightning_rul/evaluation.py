@@ -5,7 +5,6 @@ import torch
 from torch import Tensor
 
 from lightning_rul.data.held_out import HeldOut
-from lightning_rul.data.history import record_kind
 from lightning_rul.metrics import MaintenanceRule, Outcomes
 from lightning_rul.network import RULNetwork
 
@@ -31,7 +30,7 @@ def calibrate(network: RULNetwork, held_out: HeldOut, outputs: Outputs) -> None:
     failed = fleet.failed[fleet.life[rows]]
     rows, rul = rows[failed], rul[failed]
     unit = torch.from_numpy(np.unique(fleet.units, return_inverse=True)[1])[fleet.life[rows]]
-    kind = record_kind(fleet.age / cap, fleet.position, network.layout.ages_known)[rows]
+    kind = network.preprocessor.kind(fleet.age, fleet.position)[rows]
     network.calibration.fit((rul / cap).clamp(0, 1), (fleet.rul[rows] / cap).clamp(max=1), kind, unit)
 
 
@@ -39,7 +38,7 @@ def compare(network: RULNetwork, held_out: HeldOut, outputs: Outputs) -> Outcome
     """The predictions for the whole lives beside their labels."""
     whole = held_out.is_whole(outputs[0])
     (rows, rul, logits), fleet, layout = (part[whole] for part in outputs), held_out.fleet, network.layout
-    kind = record_kind(fleet.age / layout.max_rul, fleet.position, layout.ages_known)[rows]
+    kind = network.preprocessor.kind(fleet.age, fleet.position)[rows]
     device = network.calibration.units.device
     assessment = network.assess(rul.to(device), logits.to(device), kind.to(device))
     prediction, low, high, health = (part.cpu() for part in assessment)

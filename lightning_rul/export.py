@@ -14,7 +14,7 @@ from lightning_rul.cycles import HEALTH_STATES
 from lightning_rul.data.preprocessor import latest_row
 from lightning_rul.data.windows import gather_windows
 from lightning_rul.errors import UserError, require
-from lightning_rul.files import atomic, refuse_overwriting
+from lightning_rul.files import atomic, check_output
 from lightning_rul.network import RULNetwork
 from lightning_rul.predictor import Predictor
 
@@ -32,15 +32,16 @@ class EveryRow(nn.Module):
         network, preprocessor, rows = self.network, self.network.preprocessor, torch.arange(unit.shape[0])
         first = latest_row(((unit != unit[(rows - 1).clamp(min=0)]) | (rows == 0))[:, None])[:, 0]
         age, position = time if self.time_is_age else time - time[first] + preprocessor.origin, rows - first
+        readings = readings.where(~readings.isinf(), torch.nan)  # as a table's reader does
         windows = gather_windows(preprocessor(readings, age, position), position, rows, network.window)
         rul, logits = network(windows)
-        return tuple(network.assess(rul, logits, preprocessor.kind(age, position), self.level))
+        return tuple(network.assess(rul, logits, preprocessor.kind(age - preprocessor.origin, position), self.level))
 
 
 def export_onnx(predictor: Predictor, output: str | Path, level: float = LEVEL) -> dict[str, str]:
     """Write `predictor`, with intervals at `level`, for any number of units and cycles. Gives the file's metadata."""
     require(find_spec("onnxscript"), "Export needs the onnx extra: pip install '.[onnx]', or pip install onnxscript.")
-    refuse_overwriting(output, *predictor.checkpoint.files())
+    check_output(output, ".onnx", *predictor.checkpoint.files())
     network, schema, needed = predictor.network, predictor.schema, units_needed(level)
     columns = network.layout.columns
     example = torch.arange(37) // 20, torch.arange(37, dtype=torch.float64), torch.zeros(37, len(columns))

@@ -24,13 +24,17 @@ def atomic(path: str | Path) -> Iterator[Path]:
         draft.unlink(missing_ok=True)
 
 
-def refuse_overwriting(output: str | Path, *inputs: str | Path) -> None:
-    """Refuse an `output` that is one of the `inputs`, by any name, or that is a folder."""
+def check_output(output: str | Path, suffix: str, *inputs: str | Path) -> None:
+    """Refuse an `output` that is one of the `inputs` by any name, a folder, or named like another kind of file."""
     output = Path(output)
     require(not output.is_dir(), f"--output {output} is a folder. Give the name of a file.")
     for path in map(Path, inputs):
         same = output.exists() and path.exists() and output.samefile(path)
         require(not same, f"--output {output} would overwrite an input. Give another name.")
+    require(
+        output.suffix.lower() in ("", suffix),
+        f"This writes {suffix[1:].upper()}, so --output must end in {suffix}, not {output.suffix}.",
+    )
 
 
 def write_text(path: str | Path, text: str) -> None:

@@ -73,6 +73,15 @@ class DualTaskModule(NetworkModule):
         self.balancer = lam_hs if isinstance(lam_hs, Balancer) else Fixed(lam_hs)
         self.make_optimizer, self.make_scheduler, self.weight_average = optimizer, scheduler, weight_average
 
+    def describe(self) -> dict[str, str]:
+        """What each slot holds, in words."""
+        return {
+            "backbone": type(self.network.backbone).__name__,
+            "weight_fn": getattr(self.weight_fn, "__name__", repr(self.weight_fn)),
+            "error": repr(self.error),
+            "lam_hs": str(getattr(self.balancer, "lam_hs", type(self.balancer).__name__)),
+        }
+
     def on_fit_start(self) -> None:
         """Give `weight_fn` the data's cap, and refuse it if it cannot train."""
         self.sample_weight = with_cap(self.weight_fn, self.network.layout.max_rul)

@@ -45,6 +45,7 @@ class NetworkModule(pl.LightningModule):
         self.config: dict[str, Any] | None = None  # the command line's, which a checkpoint keeps for a resume
         self.scores: dict[str, float] = {}  # of the latest validation or test, by tag
         self.scores_step = -1
+        self._stage: str | None = None  # until a trainer sets this module up
         self._outputs: list[evaluation.Outputs] = []
 
     @property
@@ -61,20 +62,28 @@ class NetworkModule(pl.LightningModule):
 
     def build(self, data: WindowDataModule, training: bool = True) -> None:
         """Make the network, unless there is one, and have `data` prepare its rows as that network expects."""
-        if not hasattr(self, "network"):
-            if self.pretrained:
-                checkpoint = Checkpoint.read(self.pretrained)
-                self.network = checkpoint.network(self.trust)
-                data.keep_split(self.network.layout.columns, checkpoint["source"])
-                if training:
-                    self._prepare_fine_tuning(data)
-            else:
-                self.network = RULNetwork(data.fit_preprocessor(data.layout), self.make_backbone)
-        data.adopt(self.network.preprocessor, self.network.window)
+        if hasattr(self, "network"):
+            data.adopt(self.network.preprocessor, self.network.window)
+        elif self.pretrained:
+            self.restore(Checkpoint.read(self.pretrained), data)
+            if training:
+                self._prepare_fine_tuning(data)
+        else:
+            self.network = RULNetwork(data.new_preprocessor(), self.make_backbone)
+            self.build(data)
+
+    def restore(self, checkpoint: Checkpoint, data: WindowDataModule | None) -> None:
+        """Take the network from `checkpoint`. A backbone that the user gave builds it, and needs no trust."""
+        given = None if self.pretrained or self.make_backbone is PooledMLP else self.make_backbone
+        self.network = checkpoint.network(self.trust, given)
+        if data is not None:
+            data.keep_split(self.network.layout.columns, checkpoint["source"])
+            self.build(data)
 
     def _prepare_fine_tuning(self, data: WindowDataModule) -> None:
         if self.rescale:
             self.network.preprocessor = data.fit_preprocessor(self.network.layout)
+            self.build(data)
             return
         fleet = data.fleet.take(data.split[0])
         unseen, _, far = self.network.preprocessor.unfamiliar(fleet.column(self.network.layout.columns), fleet.position)
@@ -86,13 +95,13 @@ class NetworkModule(pl.LightningModule):
         )
 
     def setup(self, stage: str) -> None:
-        """Build the network, unless a checkpoint is about to bring one."""
+        """Build the network. Lightning does not yet say whether a checkpoint is about to replace it."""
         precision, strategy = self.trainer.precision, self.trainer.strategy
         require(precision in PRECISIONS, f"trainer.precision must be one of {', '.join(PRECISIONS)}, not {precision}.")
         if type(strategy.checkpoint_io) is TorchCheckpointIO:
             strategy.checkpoint_io = AtomicCheckpointIO()
-        if not self.trainer.ckpt_path:
-            self.build(self.data, training=stage == "fit")
+        self._stage = stage
+        self.build(self.data, training=stage == "fit")
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         """Add what it takes to predict from raw rows, and to find the data again."""
@@ -107,13 +116,9 @@ class NetworkModule(pl.LightningModule):
         }
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        """Take the network from `checkpoint`. A backbone that the user gave builds it, and needs no trust."""
-        given = None if self.pretrained or self.make_backbone is PooledMLP else self.make_backbone
-        self.network = Checkpoint(checkpoint).network(self.trust, given)
-        if self._trainer is not None:
-            self.data.keep_split(self.network.layout.columns, checkpoint[KEY]["source"])
-            self.build(self.data)
-        if self._trainer is None or self.trainer.state.fn != "fit":  # the state of training is of no use
+        """Take the network from `checkpoint`."""
+        self.restore(Checkpoint(checkpoint), self.data if self._stage else None)
+        if self._stage != "fit":  # the state of training is of no use
             own = {key: value for key, value in self.state_dict().items() if not key.startswith(NETWORK)}
             checkpoint["state_dict"] = own | self.network.state_dict(prefix=NETWORK)
 
@@ -122,7 +127,7 @@ class NetworkModule(pl.LightningModule):
         windows, rows = batch
         with torch.autocast(self.device.type, enabled=False):
             rul, logits = self(windows)
-        self._outputs.append((rows, rul, logits))
+        self._outputs.append((rows, rul.clone(), logits.clone()))  # a CUDA graph would overwrite its outputs
 
     def test_step(self, batch: tuple[Tensor, Tensor]) -> None:
         """Predict, as in validation."""

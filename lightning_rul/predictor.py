@@ -101,5 +101,5 @@ class Predictor:
             for batch in own.split(evaluation_batch(network.window)) if len(own) else ():
                 outputs.append(network(gather_windows(channels, position, batch, network.window)))
         rul, logits = map(torch.cat, zip(*outputs, strict=True))
-        kind = network.preprocessor.kind(fleet.age, fleet.position)[rows]
+        kind = network.preprocessor.kind(fleet.age - network.preprocessor.origin, fleet.position)[rows]
         return network.assess(rul, logits, kind, level), kind

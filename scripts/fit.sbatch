@@ -4,7 +4,8 @@
 #   sbatch --ntasks-per-node 8 --gpus-per-node 8 scripts/fit.sbatch --config book.yaml --config multi_gpu.yaml
 #
 # Submit from a folder that all nodes share, with lightning-rul on the PATH. The run goes to runs/slurm_JOBID, and
-# carries on from its last checkpoint whenever the job is requeued.
+# carries on from its last checkpoint whenever the job is requeued. After scancel, submit again with only
+# --ckpt_path runs/slurm_JOBID.
 #SBATCH --job-name=lightning-rul
 #SBATCH --nodes=2
 #SBATCH --ntasks-per-node=1
@@ -13,11 +14,22 @@
 #SBATCH --signal=B:USR1@60
 set -euo pipefail
 
-name=slurm_$SLURM_JOB_ID
-last=runs/$name/checkpoints/last.ckpt
-resume=()
-if [ -f "$last" ]; then
-    resume=(--ckpt_path "$last" --trust true)  # this job wrote it
+root=runs name=slurm_$SLURM_JOB_ID checkpoint= previous=
+for option in "$@"; do
+    [[ $option == --*=* ]] && pair=$option || pair=$previous=$option
+    case $pair in
+        --trainer.default_root_dir=*) root=${pair#*=} ;;
+        --run_name=*) name=${pair#*=} ;;
+        --ckpt_path=*) checkpoint=${pair#*=} ;;
+    esac
+    previous=${option/*=*/}
+done
+own=(--trainer.default_root_dir "$root")
+if [ -z "$checkpoint" ]; then  # a given checkpoint carries on in its own folder
+    own+=(--run_name "$name")
+    if [ "${SLURM_RESTART_COUNT:-0}" -gt 0 ] && [ -f "$root/$name/checkpoints/last.ckpt" ]; then
+        own+=(--ckpt_path "$root/$name" --trust true)  # this job wrote it
+    fi
 fi
 
 # A node's name need not resolve, but SLURM knows its address.
@@ -29,6 +41,5 @@ export MASTER_ADDR
 trap 'scontrol requeue "$SLURM_JOB_ID"' USR1
 
 srun --kill-on-bad-exit=1 --cpus-per-task "${SLURM_CPUS_PER_TASK:-1}" lightning-rul fit "$@" \
-    --trainer.num_nodes "$SLURM_JOB_NUM_NODES" --trainer.devices "$SLURM_NTASKS_PER_NODE" \
-    --trainer.default_root_dir runs --run_name "$name" ${resume[@]+"${resume[@]}"} &
+    --trainer.num_nodes "$SLURM_JOB_NUM_NODES" --trainer.devices "$SLURM_NTASKS_PER_NODE" "${own[@]}" &
 wait $!

@@ -57,7 +57,7 @@ def main(checkpoint, output):
         results[name] = (
             evaluator.validate(model, data, verbose=False)[0] | evaluator.test(model, data, verbose=False)[0]
         )
-    with mock.patch("lightning_rul.data.windows.EVALUATION_BATCH", 1):  # the last batch then leaves ranks empty
+    with mock.patch("lightning_rul.data.windows.evaluation_batch", return_value=1):  # the last leaves ranks empty
         results["one by one"] = evaluator.test(model, data, verbose=False)[0]
     if evaluator.is_global_zero:
         Path(output).write_text(json.dumps(results))

@@ -74,3 +74,11 @@ def test_a_backbone_is_given_the_rows_that_it_reads(backbone, history, rows):
 def test_a_backbone_of_the_wrong_shape_is_refused(backbone, message):
     with pytest.raises(UserError, match=message):
         RULNetwork(tiny_data().preprocessor, backbone)
+
+
+def test_an_lstm_stays_in_fp32_on_a_cpu_without_bf16(monkeypatch):
+    monkeypatch.setattr("lightning_rul.backbones.lstm.cpu_has_bf16", lambda: False)
+    backbone, windows = PlainLSTM(3).eval(), torch.randn(2, 5, 3)
+    with torch.autocast("cpu", torch.bfloat16):
+        mixed = backbone(windows)
+    assert mixed.equal(backbone(windows))

@@ -1,11 +1,15 @@
 import os
+import pickle
 import shutil
+import signal
+import sys
 from pathlib import Path
 
+import fsspec
 import pandas as pd
 import pytest
 import torch
-from helpers import run, train
+from helpers import finish, run, start, tiny_data, train, trainer
 from torch import nn
 
 from lightning_rul import DualTaskModule, Predictor
@@ -14,6 +18,18 @@ from lightning_rul.errors import UserError
 from lightning_rul.run_folder import read_curves
 
 STORED = Path(__file__).parent / "formats"
+DIE_WHILE_SAVING = """
+import os, pathlib, signal
+from lightning_rul.checkpoint_io import AtomicCheckpointIO
+
+def write_half(path, content):
+    with path.open("wb") as file:
+        file.write(content[:100])
+    os.kill(os.getpid(), signal.SIGKILL)
+
+pathlib.Path.write_bytes = write_half
+AtomicCheckpointIO().save_checkpoint({"step": 2}, "model.ckpt")
+"""
 
 
 @pytest.mark.parametrize("version", range(1, FORMAT + 1))
@@ -109,3 +125,18 @@ def test_a_failed_save_raises_and_leaves_the_earlier_file(error, monkeypatch):
         done.save_checkpoint("model.ckpt")
     assert Checkpoint.read("model.ckpt").content["global_step"] == 1
     assert os.listdir() == ["model.ckpt"]
+
+
+def test_a_checkpoint_from_a_url_runs_no_code():
+    with fsspec.open("memory://theirs.ckpt", "wb") as file:
+        torch.save({"extra": Marker()}, file)
+    with pytest.raises(pickle.UnpicklingError):
+        trainer().test(DualTaskModule(), tiny_data(), ckpt_path="memory://theirs.ckpt")
+    assert not Path("ran").exists()
+
+
+def test_a_kill_in_the_middle_of_a_save_leaves_the_earlier_checkpoint(tiny_run):
+    before = Path(shutil.copy(tiny_run / "checkpoints/last.ckpt", "model.ckpt")).read_bytes()
+    Path("die.py").write_text(DIE_WHILE_SAVING)
+    finish(start("die.py", [sys.executable]), -signal.SIGKILL)
+    assert Path("model.ckpt").read_bytes() == before

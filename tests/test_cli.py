@@ -210,7 +210,9 @@ def test_parts_combine_from_the_command_line_and_resume(options):
     assert np.isfinite(loss).all()
 
 
-@pytest.mark.parametrize("config", ["amnl.yaml", "book.yaml"])
+@pytest.mark.parametrize(
+    "config", ["amnl.yaml", "book.yaml", "amnl.yaml --config grace.yaml --config window_only.yaml"]
+)
 @pytest.mark.parametrize("precision", ["32-true", "bf16-mixed", "fp16"])
 def test_shipped_configs_train_in_every_precision(config, precision, tmp_path):
     write_nasa_files(tmp_path / "files", units=3)
@@ -250,6 +252,16 @@ def test_shipped_configs_train_in_every_precision(config, precision, tmp_path):
         (f"fit {TINY} --trainer.max_epochs -3", "max_epochs"),
         (f"fit {TINY} --trainer.max_epochs 0", "max_epochs"),
         (f"fit {TINY} --seed_everything -1", "seed"),
+        (f"fit {TINY} --trainer.epochs 3", "--trainer.max_epochs?"),
+        (f"fit {TINY} --model.weight_fn.wmax 3", "Did you mean --model.weight_fn.w_max"),
+        (f"fit {TINY} --model.weight_fn quadratic", "like mine.quadratic"),
+        (f"fit {TINY} --model.backbone LSTM", "PlainLSTM"),
+        (f"fit {TINY} --trainer.precision fp16", "Choose 32-true"),
+        ("fit --config w_max.yaml", "lightning-rul study --config w_max.yaml"),
+        ("inspect --data.table pumps.xlsx", "add --config fleet.yaml"),
+        ("inspect pumps.xlsx", "--data.table FILE"),
+        ("inspect --config fleet.yaml --data.table t.csv --data.sensors flow", "'[a, b]'"),
+        ("predict --ckpt_path a --input b --output c --every_cycle", "true or false"),
         ("test", "--ckpt_path"),
         ("test --ckpt_path .", "no best.ckpt"),
         ("predict --input rows.csv", "ckpt_path"),
@@ -290,3 +302,44 @@ def test_book_yaml_is_the_books_recipe(tmp_path):
         1e-4,
         256,
     )
+
+
+def test_one_device_trains_in_a_slurm_allocation_of_several_tasks(monkeypatch, refused):
+    for name, value in {"SLURM_NTASKS": "4", "SLURM_JOB_NAME": "job", "SLURM_JOB_ID": "1"}.items():
+        monkeypatch.setenv(name, value)
+    run(f"fit {TINY}")
+    assert Checkpoint.read("runs", "last.ckpt").content["global_step"] == 20
+    assert "--ntasks-per-node" in refused(f"fit {TINY} --trainer.devices 4")
+
+
+@pytest.mark.parametrize("change", ["optimizer.lr 1e-5", "optimizer SGD", "scheduler null", "lam_hs GABA"])
+def test_a_resume_refuses_what_the_stored_state_would_overrule(change, tiny_run, refused):
+    shutil.copytree(tiny_run, "run")
+    assert "--model.pretrained" in refused(f"fit --ckpt_path run --trainer.max_epochs 3 --model.{change}")
+    assert not list(Path("run").glob("config_from*"))
+
+
+def test_an_option_overrides_a_config_that_follows_it(capsys):
+    with pytest.raises(SystemExit):
+        run("fit --data.subset FD003 --config=amnl.yaml --data.window 9 --config window_only.yaml --print_config")
+    data = yaml.safe_load(capsys.readouterr().out)["data"]["init_args"]
+    assert (data["subset"], data["window"], data["history"]) == ("FD003", 9, False)
+
+
+@pytest.mark.parametrize("command", ["fit", "study --output out"])
+@pytest.mark.parametrize(("text", "message"), [("a: {b: 1}\na: {c: 2}", "a comes twice"), ("a: [", "line 1")])
+def test_a_broken_config_is_named(command, text, message, refused):
+    Path("bad.yaml").write_text(text)
+    printed = refused(f"{command} --config bad.yaml")
+    assert "bad.yaml is not valid YAML" in printed
+    assert message in printed
+
+
+@pytest.mark.parametrize(
+    ("command", "ending"),
+    [("predict --input rows.csv", ".csv"), ("report", ".html"), ("export", ".onnx"), ("test", ".json")],
+)
+def test_an_output_never_replaces_another_kind_of_file(command, ending, tiny_run, refused):
+    last = Path(shutil.copytree(tiny_run, "run"), "checkpoints/last.ckpt")
+    assert f"must end in {ending}" in refused(f"{command} --ckpt_path run --output {last}")
+    assert Checkpoint.read(last).content["global_step"] == 20

@@ -30,6 +30,7 @@ def test_onnxruntime_matches_the_predictor_for_any_number_of_units_and_cycles(mo
     session, predictor = onnxruntime.InferenceSession("model.onnx"), Predictor.load(checkpoint)
     columns = json.loads(session.get_modelmeta().custom_metadata_map["columns"])
     pumps.iloc[:, 2:] = pumps.iloc[:, 2:].mask(np.random.default_rng(0).random((len(pumps), 10)) < 0.05)
+    pumps.iloc[20, 5] = np.inf
     for table in (pumps, pumps.head(1), pumps.groupby("unit").tail(12), pumps.groupby("unit").tail(40)):
         inputs = {
             "unit": table["unit"].to_numpy(),

@@ -114,3 +114,7 @@ def test_the_sbatch_script_survives_a_requeue_on_two_nodes(tmp_path):
     curve = read_curves(folder)["train/loss"]
     assert list(curve.index) == list(range(280))
     assert curve.tolist() == approx(read_curves("one/simulated_0")["train/loss"].tolist(), rel=1e-3)
+    job = slurm("sbatch", "--parsable", script, "--ckpt_path", folder, "--trust=true", "--trainer.max_epochs=5")
+    wait_for(ended)
+    assert list(Path("runs").iterdir()) == [folder]
+    assert list(read_curves(folder)["train/loss"].index) == list(range(350))

@@ -283,3 +283,42 @@ def test_only_a_small_step_trains_on_one_thread_and_the_setting_comes_back(width
 def test_gradients_are_clipped_at_1_unless_the_trainer_says_otherwise(setting, low, high):
     model = train(max_steps=1, gradient_clip_val=setting).lightning_module
     assert low < torch.cat([parameter.grad.flatten() for parameter in model.parameters()]).norm() < high
+
+
+def test_a_trainer_that_once_loaded_a_checkpoint_still_scales_new_data_as_the_model_does():
+    train(max_steps=5).save_checkpoint("model.ckpt")
+    model, plain = DualTaskModule(), trainer()
+    first = plain.test(model, tiny_data(), ckpt_path="model.ckpt", verbose=False)
+    assert plain.test(model, tiny_data(units=30, seed=3), verbose=False) == first
+
+
+def test_a_compiled_network_that_reuses_its_outputs_logs_the_same():
+    class Compile(pl.Callback):
+        def on_fit_start(self, trainer, module):
+            module.network.compile(backend="eager")
+
+        def on_validation_start(self, trainer, module):
+            buffers = torch.empty(9999), torch.empty(9999, 3)
+
+            def reuse(_, __, outputs):  # as a CUDA graph does
+                return [buffer[: len(output)].copy_(output) for buffer, output in zip(buffers, outputs, strict=True)]
+
+            self.hook = module.network.register_forward_hook(reuse)
+
+        def on_validation_end(self, *_):
+            self.hook.remove()
+
+    plain, compiled = (train(tiny_data(units=120), callbacks=each, max_epochs=1).logger for each in ([], [Compile()]))
+    for tag in ("train/loss", "grad_tail/p99", "val/rmse"):
+        assert compiled.values(tag) == approx(plain.values(tag))
+
+
+def test_the_weight_average_leaves_buffers_alone():
+    def backbone(channels):
+        return nn.Sequential(nn.Flatten(), nn.Linear(30 * channels, 4), nn.BatchNorm1d(4))
+
+    averaged, plain = (
+        train(model=DualTaskModule(backbone, weight_average=decay)).lightning_module for decay in (0.9, None)
+    )
+    assert_identical(averaged.network.backbone[2].running_mean, plain.network.backbone[2].running_mean)
+    assert not averaged.network.backbone[1].weight.equal(plain.network.backbone[1].weight)

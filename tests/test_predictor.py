@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from helpers import run, train
+from helpers import SMALL, run, train
 from pytest import approx
 
 from lightning_rul import DualTaskModule, FleetDataModule, Predictor
@@ -217,3 +217,24 @@ def test_predictions_do_not_depend_on_the_size_of_a_block(predictor, pumps, monk
     for module in ("predictor", "doubts"):
         monkeypatch.setattr(f"lightning_rul.{module}.BLOCK_ROWS", 150)
     pd.testing.assert_frame_equal(predictor.predict(table, every_cycle=True), whole, atol=1e-3)
+
+
+def test_an_unseen_condition_is_noted_while_it_is_in_the_window(predictor, pumps):
+    unit = pumps.query("unit == 1")
+    notes = predictor.predict(unit.assign(load=unit["load"].mask(unit["cycle"] == 20, 500)), every_cycle=True)
+    assert notes["time"][notes["note"].str.contains("operating condition")].tolist() == list(range(20, 50))
+
+
+def test_the_command_lists_only_running_units_as_urgent_and_counts_the_notes(capsys):
+    table = simulate_fleet(3, seed=7).query("unit == 1 or rul > 40")
+    table.assign(unit=table["unit"].map({1: "broken", 2: "east", 3: "west"}), broke=table["rul"] == 0).drop(
+        columns="rul"
+    ).to_csv("t.csv")
+    simulate_fleet(4).eval("broke = rul == 0").drop(columns="rul").to_csv("past.csv")
+    run(f"fit --config fleet.yaml --data.table past.csv --data.failed_column broke {SMALL}")
+    capsys.readouterr()
+    run("predict --ckpt_path runs --input t.csv --output rul.csv")
+    printed = capsys.readouterr().out
+    assert "Most urgent of 2 running units" in printed
+    assert "broken" not in printed
+    assert "Note on 1 of 3 units: the unit has failed." in printed

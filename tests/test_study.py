@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 import signal
 from pathlib import Path
 
@@ -10,7 +11,7 @@ from helpers import SMALL, finish, run, start, wait_for
 from pytest import approx
 from scipy import stats
 
-from lightning_rul.config_files import SHIPPED
+from lightning_rul.config_files import PACKAGE, SHIPPED
 from lightning_rul.data.simulator import simulate_fleet
 from lightning_rul.run_folder import read_curves
 from lightning_rul.runs.arguments import RunCLI
@@ -84,7 +85,11 @@ def test_settings_data_and_code_each_change_the_fingerprint(monkeypatch, tmp_pat
     simulate_fleet(3).to_csv("t.csv")
     keys.append(key())
     Path("mine.py").write_text("def w(rul):\n    return rul * 0 + 2\n")
-    assert len({*keys, key()}) == 6
+    keys.append(key())
+    monkeypatch.setattr("lightning_rul.study.fingerprint.PACKAGE", shutil.copytree(PACKAGE, tmp_path / "copy"))
+    assert key() == keys[-1]
+    Path("copy/data/history.py").write_text("LONG_SPAN = 5")
+    assert len({*keys, key()}) == 7
 
 
 @pytest.mark.parametrize("study", sorted(path.name for path in (SHIPPED / "studies").iterdir()))

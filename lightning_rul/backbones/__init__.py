@@ -8,3 +8,4 @@ from lightning_rul.backbones.tcn import TCN
 from lightning_rul.backbones.transformer import PlainTransformer
 
 __all__ = ["TCN", "Backbone", "BookNetwork", "Channels", "PlainLSTM", "PlainTransformer", "PooledMLP"]
+SHIPPED = {each.__name__: each for each in (PooledMLP, BookNetwork, PlainLSTM, TCN, PlainTransformer)}

@@ -39,14 +39,10 @@ class Figures(pl.Callback):
 
 
 def _settings(trainer: pl.Trainer, module: Any) -> dict[str, Any]:
-    layout, data, weight_fn = module.network.layout, module.data, module.weight_fn
-    return {
+    layout, data = module.network.layout, module.data
+    return module.describe() | {
         "data": data.label,
-        "weight_fn": getattr(weight_fn, "__name__", repr(weight_fn)),
-        "lam_hs": str(getattr(module.balancer, "lam_hs", type(module.balancer).__name__)),
-        "backbone": type(module.network.backbone).__name__,
         "seed": data.seed,
-        "error": repr(module.error),
         "lr": float(trainer.optimizers[0].defaults["lr"]),
         "batch_size": data.batch_size,
         "window": layout.window,

@@ -13,7 +13,7 @@ from lightning_rul.data.table.cells import FileFormat
 from lightning_rul.data.table.lives import find_lives
 from lightning_rul.data.table.sources import Source, files_of
 from lightning_rul.errors import UserError, require
-from lightning_rul.files import refuse_overwriting, write_text
+from lightning_rul.files import check_output, write_text
 from lightning_rul.predictor import Predictor
 from lightning_rul.report import plots
 from lightning_rul.report.findings import Findings
@@ -41,7 +41,7 @@ def write_report(
         subject = checkpoint["source"]["name"] + ("" if files_of(table) else ", test units")
     else:
         subject = Path(table).name if isinstance(table, str | Path) else "a table"
-    refuse_overwriting(output, *checkpoint.files(), *files_of(table))
+    check_output(output, ".html", *checkpoint.files(), *files_of(table))
     lives, fleet = predictor.read(table, form, labels=True)
     trained_on = checkpoint["data"]["init_args"].get("table")
     if predictor.schema.run_to_failure and isinstance(table, str | Path) and str(Path(table).absolute()) == trained_on:

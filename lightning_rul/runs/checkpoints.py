@@ -21,9 +21,12 @@ class BestAndLast(Checkpoint):
         self.best_model_path, self.last_model_path = str(folder / "best.ckpt"), str(folder / "last.ckpt")
         self.best_scores: dict[str, float] = {}
         self.best_epoch = 0
+        self.validation: list[int] = []  # the marks of the lives that were scored
 
-    def on_train_start(self, trainer: pl.Trainer, _: Any) -> None:
-        if not trainer.strategy.broadcast(Path(self.best_model_path).exists()):  # resumed away from its folder
+    def on_train_start(self, trainer: pl.Trainer, pl_module: Any) -> None:
+        """Forget the best score on a resume away from its folder, or with other validation rows."""
+        before, self.validation = self.validation, pl_module.data.describe()["validation"]
+        if not trainer.strategy.broadcast(Path(self.best_model_path).exists()) or before != self.validation:
             self.best_scores = {}
 
     def on_train_epoch_end(self, trainer: pl.Trainer, pl_module: Any) -> None:
@@ -34,7 +37,8 @@ class BestAndLast(Checkpoint):
         trainer.save_checkpoint(self.last_model_path, weights_only=False)
 
     def state_dict(self) -> dict[str, Any]:
-        return {"scores": self.best_scores, "epoch": self.best_epoch}
+        return {"scores": self.best_scores, "epoch": self.best_epoch, "validation": self.validation}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         self.best_scores, self.best_epoch = state_dict["scores"], state_dict["epoch"]
+        self.validation = state_dict["validation"]

@@ -8,21 +8,22 @@ import pytorch_lightning as pl
 from lightning_rul import console
 from lightning_rul.checkpoint import Checkpoint
 from lightning_rul.data.table.schema import Schema
-from lightning_rul.files import refuse_overwriting, write_text
+from lightning_rul.files import check_output, write_text
 from lightning_rul.run_folder import folder_of
 from lightning_rul.runs.arguments import RunCLI
 from lightning_rul.runs.logger import RunLogger
+from lightning_rul.runs.parser import configs_first
 from lightning_rul.runs.trainer import make_trainer
 
 
 def validate(args: list[str]) -> None:
     """Score a checkpoint on every window of its validation units."""
-    _evaluate(RunCLI("validate", args))
+    _evaluate(RunCLI("validate", configs_first(args)))
 
 
 def test(args: list[str]) -> None:
     """Score a checkpoint on the test units."""
-    _evaluate(RunCLI("test", args))
+    _evaluate(RunCLI("test", configs_first(args)))
 
 
 def score(cli: RunCLI, command: str) -> pl.Trainer:
@@ -46,7 +47,7 @@ def _evaluate(cli: RunCLI) -> None:
     assert checkpoint is not None
     data.schema = Schema(**checkpoint["source"]["schema"])  # so a test table needs no training table
     if output:
-        refuse_overwriting(output, *checkpoint.files(), *data.files())
+        check_output(output, ".json", *checkpoint.files(), *data.files())
     if not score(cli, cli.command).is_global_zero:
         return
     scores, source = cli.model.scores, checkpoint["source"]

@@ -16,18 +16,22 @@ from lightning_rul.run_folder import CHECKPOINTS, CONFIG, folder_of, new_folder
 from lightning_rul.runs.arguments import RunCLI
 from lightning_rul.runs.checkpoints import BestAndLast
 from lightning_rul.runs.logger import RunLogger
+from lightning_rul.runs.parser import configs_first
 from lightning_rul.runs.progress import FitProgress
+from lightning_rul.runs.stored_config import refuse_changes
 from lightning_rul.runs.summary import describe_run, next_commands
 from lightning_rul.runs.trainer import make_trainer
 
 
 def main(args: list[str]) -> None:
     """Train, then show the best validation results and the next commands."""
-    cli = RunCLI("fit", args)
+    cli = RunCLI("fit", configs_first(args))
     try:
         trainer, saver = fit(cli)
     except SIGTERMException:  # Lightning's would exit with status 0
         sys.exit(128 + signal.SIGTERM)
+    if trainer.is_global_zero and cli.checkpoint and cli.checkpoint.content["global_step"] == trainer.global_step:
+        console.say("", "This run had finished already. To train on, raise --trainer.max_epochs.")
     if trainer.is_global_zero and saver:
         title = f"Validation of best.ckpt (epoch {saver.best_epoch + 1}): {cli.datamodule.label}"
         console.scores(title, saver.best_scores)
@@ -36,7 +40,7 @@ def main(args: list[str]) -> None:
 
 def inspect(args: list[str]) -> None:
     """Show what `fit` with these arguments would make of the data."""
-    console.facts(RunCLI("fit", args).datamodule.summary())
+    console.facts(RunCLI("inspect", configs_first(args)).datamodule.summary())
 
 
 def fit(cli: RunCLI) -> tuple[pl.Trainer, BestAndLast | None]:
@@ -46,12 +50,13 @@ def fit(cli: RunCLI) -> tuple[pl.Trainer, BestAndLast | None]:
     trainer = make_trainer(cli, logger=False, enable_checkpointing=False, enable_progress_bar=False)
     folder = Path(settings.default_root_dir)  # only the first rank writes, so only it needs the run's own
     model.config = yaml.safe_load(cli.dump())
+    if checkpoint:
+        refuse_changes(checkpoint, model.config["model"])
     if trainer.is_global_zero:
         # Bad data then ends the run before it has a folder or other ranks.
         data.prepare_data()
         if checkpoint:
-            model.on_load_checkpoint(dict(checkpoint.content))
-            data.keep_split(model.network.layout.columns, checkpoint["source"])
+            model.restore(checkpoint, data)
         model.build(data)
         console.facts(describe_run(trainer, model, data))
         if not settings.fast_dev_run:

@@ -52,6 +52,21 @@ def resume_config(checkpoint: Checkpoint, trust: bool) -> dict[str, Any]:
     return config
 
 
+def refuse_changes(checkpoint: Checkpoint, model: dict[str, Any]) -> None:
+    """A resume brings back the state of these parts, which would overrule the `model` settings or not fit them."""
+
+    def parts(settings: dict[str, Any]) -> dict[str, Any]:
+        balancer = settings["lam_hs"]["class_path"] if isinstance(settings["lam_hs"], dict) else None
+        return {"optimizer": settings["optimizer"], "scheduler": settings["scheduler"], "lam_hs": balancer}
+
+    for name, stored in parts(checkpoint["config"]["model"]).items():
+        require(
+            parts(model)[name] == stored,
+            f"A resume cannot change model.{name} in this way. Leave it as it was, or start a new run from these "
+            f"weights: --config CONFIG --model.pretrained {checkpoint.path}",
+        )
+
+
 def _checked(config: dict[str, Any], checkpoint: Checkpoint, trust: bool) -> dict[str, Any]:
     """`config`, if each text in it is a known class or a plain word. The parser would import, read or parse any other.
 

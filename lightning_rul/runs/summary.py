@@ -12,14 +12,12 @@ from lightning_rul.module import DualTaskModule
 
 def describe_run(trainer: pl.Trainer, model: DualTaskModule, data: WindowDataModule) -> dict[str, str]:
     """The data, the network, the loss and the hardware, in a line each."""
-    network, weight_fn = model.network, model.weight_fn
-    parameters = sum(parameter.numel() for parameter in network.parameters())
-    weight = getattr(weight_fn, "__name__", repr(weight_fn))
-    lam_hs = getattr(model.balancer, "lam_hs", type(model.balancer).__name__)
+    parts, parameters = model.describe(), sum(parameter.numel() for parameter in model.network.parameters())
+    regime = f": {model.weight_fn.regime}" if isinstance(model.weight_fn, LinearDecay) else ""
     return data.summary() | {
-        "network": f"{type(network.backbone).__name__}, {parameters:,} parameters",
-        "weight": f"{weight}: {weight_fn.regime}" if isinstance(weight_fn, LinearDecay) else weight,
-        "loss": f"{model.error!r}, lam_hs {lam_hs}",
+        "network": f"{parts['backbone']}, {parameters:,} parameters",
+        "weight": parts["weight_fn"] + regime,
+        "loss": f"{parts['error']}, lam_hs {parts['lam_hs']}",
         "hardware": f"{trainer.world_size} x {trainer.strategy.root_device.type}, {trainer.precision}",
     }
 

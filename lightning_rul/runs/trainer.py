@@ -4,7 +4,7 @@ from typing import Any
 
 import pytorch_lightning as pl
 import torch
-from pytorch_lightning.plugins.environments import SLURMEnvironment, TorchElasticEnvironment
+from pytorch_lightning.plugins.environments import LightningEnvironment, SLURMEnvironment, TorchElasticEnvironment
 from pytorch_lightning.utilities.exceptions import MisconfigurationException
 
 from lightning_rul.errors import UserError, require
@@ -23,7 +23,11 @@ def make_trainer(cli: RunCLI, **overrides: Any) -> pl.Trainer:
     plugins = _listed(settings.plugins)
     if SLURMEnvironment.detect() and not TorchElasticEnvironment.detect() and not plugins:
         # Lightning's own requeue saves in mid-step to a file that any later run in the same root would resume from.
-        plugins.append(SLURMEnvironment(auto_requeue=False))
+        alone = settings.devices in (1, "1") and settings.num_nodes == 1  # however many tasks the allocation has
+        try:
+            plugins.append(LightningEnvironment() if alone else SLURMEnvironment(auto_requeue=False))
+        except RuntimeError as error:
+            raise UserError(str(error)) from error
     precision = settings.precision
     if precision is None and not any(isinstance(plugin, pl.plugins.Precision) for plugin in plugins):
         precision = default_precision(on_gpu, cli.config.cpu_bf16)

@@ -8,23 +8,23 @@ from pathlib import Path
 
 import yaml
 
-from lightning_rul import __version__
 from lightning_rul.checkpoint import Checkpoint
+from lightning_rul.config_files import PACKAGE
 from lightning_rul.runs.arguments import RunCLI
 from lightning_rul.runs.stored_config import texts
 
 
 def fingerprint(cli: RunCLI) -> str:
-    """A hash of every setting but the seed and locations, of the data, and of the source of each part that is named."""
+    """A hash of every setting but the seed and locations, of the data, and of this package's and the user's code."""
     config = yaml.safe_load(cli.dump())
     del config["seed_everything"], config["trainer"]["default_root_dir"]
     config["data"]["init_args"].pop("root", None)
     cli.datamodule.prepare_data()
-    files = [*cli.datamodule.files(), *filter(None, map(_source, texts(config)))]
+    files = [*cli.datamodule.files(), *PACKAGE.rglob("*.py"), *filter(None, map(_source, texts(config)))]
     if cli.model.pretrained:
         files.append(Checkpoint.read(cli.model.pretrained).path)
     contents = sorted({(path.name, _hash(path, path.stat().st_mtime_ns)) for path in files if path.is_file()})
-    return hashlib.sha256(json.dumps([__version__, config, contents], sort_keys=True).encode()).hexdigest()[:12]
+    return hashlib.sha256(json.dumps([config, contents], sort_keys=True).encode()).hexdigest()[:12]
 
 
 def _source(text: str) -> Path | None:

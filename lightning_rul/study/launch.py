@@ -63,7 +63,7 @@ def run_on_slurm(runs: list[Run], parameters: dict[str, Any], logs: Path) -> Ite
     try:
         executor.update_parameters(**{"job_name": "lightning-rul-study", "time": 120} | parameters)
         jobs = executor.map_array(work, runs)
-    except (ValueError, submitit.core.utils.FailedJobError) as error:
+    except (ValueError, RuntimeError) as error:
         raise UserError(f"SLURM did not take the study: {error}") from error
     owner = {job.job_id: run for job, run in zip(jobs, runs, strict=True)}
     yield from (owner[job.job_id] for job in submitit.helpers.as_completed(jobs, poll_frequency=2))

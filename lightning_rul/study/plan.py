@@ -6,10 +6,8 @@ from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
-import yaml
-
-from lightning_rul.config_files import find_config
-from lightning_rul.errors import UserError, require
+from lightning_rul.config_files import find_config, read_config
+from lightning_rul.errors import require
 
 Overrides = dict[str, Any]  # options of `fit` without their dashes; `config` names overlays to stack first
 
@@ -54,13 +52,10 @@ class Plan:
     def read(cls, name: str | Path) -> "Plan":
         """The study in the YAML file `name`, or the shipped one of that name."""
         path = find_config(name)
-        try:
-            content = yaml.safe_load(path.read_bytes())
-        except yaml.YAMLError as error:
-            raise UserError(f"{path} is not valid YAML: {error}") from error
+        content = read_config(path)
         known = [entry.name for entry in fields(cls) if entry.name != "folder"]
         require(
-            isinstance(content, dict) and set(content) <= set(known),
+            set(content) <= set(known),
             f"{path} is not a study. A study has only the keys {', '.join(known)}.",
         )
         return cls(**content, folder=path.parent)

@@ -35,6 +35,7 @@ def run_study(
     """
     require(workers is None or workers > 0, f"workers must be above 0, not {workers}.")
     output = Path(output).expanduser().absolute()
+    require(not output.is_file(), f"{output} is a file. A study's output is a folder.")
     runs, failures = _runs(plan, list(arguments), output / "runs")
     waiting = list({run.folder: run for run in runs if not run.finished}.values())
     console.say(f"{len(runs)} runs, {len(waiting)} of them still to do.")
