@@ -250,3 +250,17 @@ def test_real_batteries_without_a_unit_column_and_with_wild_readings(tables):
     assert (len(data.fleet.units), len(data.fleet.columns)) == (14, 7)
     assert (quartiles.diff(dim=0) > 0.7).all()
     assert z.abs().max() < 20
+
+
+def test_utf_8_is_never_taken_for_another_encoding():
+    table = simulate_fleet(4).query("rul < 25").round(2)
+    table.assign(unit=table["unit"].map("Pump {}".format).replace("Pump 1", "Meë Rülä-Guçvälä")).to_csv(
+        "t.csv", index=False
+    )
+    assert FleetDataModule("t.csv").fleet.units[0] == "Meë Rülä-Guçvälä"
+
+
+def test_a_row_of_totals_is_no_unit():
+    pd.concat([CLEAN, CLEAN.sum().to_frame().T.assign(unit="Total")]).to_csv("t.csv", index=False)
+    with pytest.raises(UserError, match=f"Data row {len(CLEAN) + 1}, Total, sums up"):
+        FleetDataModule("t.csv").read_fleet()

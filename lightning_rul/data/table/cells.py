@@ -94,9 +94,9 @@ def _read_text(path: Path, form: FileFormat, text_columns: TextColumns) -> pd.Da
         sample = file.read(SAMPLE_BYTES)
         sample += b"" if b"\0" in sample else file.readline()  # do not end within a character
     require(sample.strip(), f"{path} is empty.")
-    encoding = form.encoding or getattr(
-        charset_normalizer.from_bytes(sample, cp_isolation=ENCODINGS).best(), "encoding", ""
-    )
+    # Bytes that are valid UTF-8 are UTF-8, even if another reading scores as better prose.
+    found = [match.encoding for match in charset_normalizer.from_bytes(sample, cp_isolation=ENCODINGS)]
+    encoding = form.encoding or min(found, key=lambda name: name != "utf_8", default="")
     require(encoding, f"{path} is not a table in text, Excel or Parquet form. If it is text, give --data.encoding.")
     encoding = "utf_8_sig" if encoding in ("ascii", "utf_8") else encoding
     with path.open(encoding=encoding) as file:

@@ -14,6 +14,7 @@ USUAL = {
     r"|time|timestamp|date|datetime|age|run|runtime|week",
     "rul": r"(rul|ttf)(cycles|hours|days)?|remaining(useful)?life|remaining(cycles|hours|days)|timetofailure",
     "failed": r"fail(ed|ure)?|event|broken|breakdown",
+    "summary": r"(grand|sub)?totals?|sum|average|mean",
     "setting": r".*(setting|regime).*|(op|operating|operational)?(condition|mode)\d*|op\d+",
 }
 

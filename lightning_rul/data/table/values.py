@@ -23,7 +23,7 @@ def to_text(column: pd.Series) -> pd.Series:
     """The cells as text, equal where they look equal, NaN where empty. A whole number has no ".0"."""
     codes, values = pd.factorize(column)
     typed = (str(int(value) if isinstance(value, float) and value.is_integer() else value) for value in values.tolist())
-    texts = [" ".join(unicodedata.normalize("NFC", text).split()) or None for text in typed]
+    texts = [" ".join(unicodedata.normalize("NFC", text).replace("\0", " ").split()) or None for text in typed]
     return pd.Series(np.array([*texts, None], dtype=object)[codes], index=column.index, name=column.name, dtype=object)
 
 
