@@ -1,9 +1,8 @@
 """The default model beside LightGBM, each with the same training and validation units.
 
-    python benchmarks/boosting.py folds [FLEET ...]    5-fold cross-validation by unit, scored on every window
-    python benchmarks/boosting.py test [SUBSET ...]    the benchmark protocol on C-MAPSS, seeds 0 to 4
+    python benchmarks/boosting.py [FLEET ...]
 
-The real tables are looked for under LIGHTNING_RUL_TABLES.
+It is 5-fold cross-validation by unit, scored on every window. The real tables are looked for under LIGHTNING_RUL_TABLES.
 """
 
 import logging
@@ -23,7 +22,6 @@ import torch
 from lightning_rul import CMAPSSDataModule, DualTaskModule, FleetDataModule, SimulatedDataModule
 from lightning_rul.data.datamodule import WindowDataModule
 from lightning_rul.data.windows import gather_windows
-from lightning_rul.metrics.windows import nasa_terms
 from lightning_rul.runs.arguments import TRAINER_DEFAULTS
 from lightning_rul.runs.checkpoints import BestAndLast
 
@@ -120,27 +118,24 @@ def boosted(data: WindowDataModule, features) -> torch.Tensor:
     return torch.from_numpy(best.predict(features(data, test).numpy(), num_threads=1)).clamp(0, cap)
 
 
-def score(what: str, name: str, number: int) -> list[dict]:
+def score(name: str, number: int) -> list[dict]:
     torch.set_num_threads(1)
     warnings.simplefilter("ignore")
     logging.disable(logging.INFO)
-    data = Fold(FLEETS[name](), number) if what == "folds" else CMAPSSDataModule(name, seed=number)
+    data = Fold(FLEETS[name](), number)
     test, cap = data.read_test_fleet(), data.layout.max_rul
     predictions = {f"LightGBM, {each.__name__}": boosted(data, each) for each in (window_statistics, history_channels)}
     predictions["lightning-rul"] = network(data)
-    rows = slice(None) if what == "folds" else test.last
-    misses = {model: (values - test.rul.clamp(max=cap))[rows].double() for model, values in predictions.items()}
+    misses = {model: (values - test.rul.clamp(max=cap)).double() for model, values in predictions.items()}
     return [
         {"fleet": f"{name}, cap {cap:g}", "model": model, "rmse": miss.square().mean().sqrt().item()}
-        | ({"nasa_score": nasa_terms(miss).sum().item()} if what == "test" else {})
         for model, miss in misses.items()
     ]
 
 
-def main(what: str, *names: str) -> None:
-    names = names or (FLEETS if what == "folds" else SUBSETS)
+def main(*names: str) -> None:
     with ProcessPoolExecutor() as pool:
-        jobs = [pool.submit(score, what, name, number) for name in names for number in range(FOLDS)]
+        jobs = [pool.submit(score, name, number) for name in names or FLEETS for number in range(FOLDS)]
     scores = pd.DataFrame(row for job in jobs for row in job.result())
     print(scores.groupby(["fleet", "model"], sort=False).agg(["mean", "std"]).round(2).to_string())
 

@@ -13,6 +13,7 @@ from lightning_rul.calibration import Calibration
 from lightning_rul.data.simulator import simulate_fleet
 from lightning_rul.data.table.cells import FileFormat
 from lightning_rul.errors import UserError
+from lightning_rul.spreadsheet import write_csv
 
 COLUMNS = ["unit", "time", "rul", "rul_low", "rul_high", "health", "p_healthy", "p_degrading", "p_critical", "note"]
 NUMBERS = ["rul", "rul_low", "rul_high", "p_critical"]
@@ -238,3 +239,17 @@ def test_the_command_lists_only_running_units_as_urgent_and_counts_the_notes(cap
     assert "Most urgent of 2 running units" in printed
     assert "broken" not in printed
     assert "Note on 1 of 3 units: the unit has failed." in printed
+
+
+@pytest.mark.parametrize("name", ["Öl 7", 'a, "b"\nc'])
+def test_a_written_table_reads_back_cell_for_cell(name):
+    columns = {
+        "unit": [name, "007"],
+        "day": pd.to_datetime(["2024-01-31", "2024-02-01"]),
+        "span": pd.to_timedelta([1, 2], "h"),
+    }
+    write_csv(pd.DataFrame(columns | {"rul": np.float32([0.1, np.nan]), "note": ["", "late"]}), "t.csv")
+    assert pd.read_csv("t.csv", dtype=str, keep_default_na=False).to_numpy().tolist() == [
+        [name, "2024-01-31", "0 days 01:00:00", "0.1", ""],
+        ["007", "2024-02-01", "0 days 02:00:00", "", "late"],
+    ]
