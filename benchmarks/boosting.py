@@ -2,7 +2,7 @@
 
     python benchmarks/boosting.py [FLEET ...]
 
-It is 5-fold cross-validation by unit, scored on every window. The real tables are looked for under LIGHTNING_RUL_TABLES.
+It is 5-fold cross-validation by unit, scored on every window. The real tables are under LIGHTNING_RUL_TABLES.
 """
 
 import logging
