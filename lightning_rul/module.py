@@ -13,7 +13,7 @@ from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LRScheduler, ReduceLROnPlateau
 
 from lightning_rul.backbones import PooledMLP
-from lightning_rul.callbacks import Figures, GradientTail, LossLog, OneThread, Overshoot, WeightAverage
+from lightning_rul.callbacks import Figures, GradientTail, KeepMemory, LossLog, OneThread, Overshoot, WeightAverage
 from lightning_rul.checkpoint import KEY
 from lightning_rul.cycles import time_scale
 from lightning_rul.data.windows import Batch
@@ -168,7 +168,7 @@ class DualTaskModule(NetworkModule):
 
     def configure_callbacks(self) -> list[pl.Callback]:
         """The callbacks that training needs, and the diagnostics, each unless the trainer has its own."""
-        callbacks: list[pl.Callback] = [LossLog(), OneThread()]
+        callbacks: list[pl.Callback] = [LossLog(), OneThread(), KeepMemory()]
         if self.diagnostics:
             callbacks += [GradientTail(), Overshoot(), Figures()]
         if self.weight_average is not None:

@@ -5,7 +5,7 @@ from torch import nn
 
 from lightning_rul import DualTaskModule
 from lightning_rul.backbones import TCN, BookNetwork, Channels, PlainLSTM, PlainTransformer, PooledMLP
-from lightning_rul.backbones.book import attend_from_last
+from lightning_rul.backbones.book import attend_from_last, drop
 from lightning_rul.data.preprocessor import Layout, Preprocessor
 from lightning_rul.errors import UserError
 from lightning_rul.network import RULNetwork
@@ -24,6 +24,22 @@ def test_the_books_last_relu_starts_alive():
     for seed in range(5):
         torch.manual_seed(seed)
         assert (book_network()(torch.randn(4, 30, 17))[0] > 0).all()
+
+
+def test_dropout_zeroes_its_share_and_scales_the_rest():
+    torch.manual_seed(0)
+    values, counts = drop(torch.full((100_000,), 3.0), 0.25).unique(return_counts=True)
+    assert values.tolist() == [0, 4]
+    assert counts[0] / 100_000 == pytest.approx(0.25, abs=0.005)
+
+
+@pytest.mark.parametrize(("training", "share"), [(True, 0.3), (False, 0)])
+def test_the_books_network_drops_between_its_lstm_layers_only_in_training(training, share):
+    torch.manual_seed(0)
+    backbone, seen = BookNetwork(3).train(training), []
+    backbone.upper.register_forward_pre_hook(lambda _, inputs: seen.extend(inputs))
+    backbone(torch.randn(4, 30, 3))
+    assert (seen[0] == 0).float().mean() == pytest.approx(share, abs=0.01)
 
 
 def test_folded_attention_equals_the_plain_form_with_its_gradients():

@@ -24,7 +24,7 @@ class BookNetwork(Backbone):
         for inputs, outputs in pairwise((channels, 64, 128, 64)):
             convolution = nn.Conv1d(inputs, outputs, kernel_size=3, padding=1)
             self.convolutions += nn.Sequential(convolution, nn.BatchNorm1d(outputs), nn.ReLU(), nn.Dropout(dropout / 2))
-        self.lstm = nn.LSTM(64, 256, num_layers=2, batch_first=True, bidirectional=True, dropout=dropout)
+        self.lower, self.upper = (nn.LSTM(inputs, 256, batch_first=True, bidirectional=True) for inputs in (64, 512))
         self.attention = nn.MultiheadAttention(512, num_heads=8, batch_first=True)
         self.norm = nn.LayerNorm(512)
         self.dense = nn.Sequential()
@@ -32,7 +32,8 @@ class BookNetwork(Backbone):
             self.dense += nn.Sequential(nn.Linear(inputs, outputs), nn.ReLU(), nn.Dropout(dropout))
 
     def forward(self, windows: Tensor) -> Tensor:
-        states = run_lstm(self.lstm, self.convolutions(windows.mT).mT)
+        states = run_lstm(self.lower, self.convolutions(windows.mT).mT)
+        states = run_lstm(self.upper, drop(states, self.arguments["dropout"]) if self.training else states)
         return self.dense(self.norm(states[:, -1] + attend_from_last(self.attention, states)))
 
     def heads(self) -> tuple[nn.Module, nn.Module]:
@@ -40,6 +41,11 @@ class BookNetwork(Backbone):
         rul, health = _relu_layers(32, 64, 32, 16, 1), _relu_layers(32, 32, 16, len(HEALTH_STATES))[:-1]
         nn.init.constant_(rul[-2].get_parameter("bias"), MAX_RUL / 2)  # or the last ReLU can be dead from the start
         return rul, health
+
+
+def drop(values: Tensor, share: float) -> Tensor:
+    """Dropout from uniform numbers, which a CPU can draw three times as fast as the Bernoulli ones of torch's own."""
+    return values * torch.rand_like(values, dtype=torch.float32).ge_(share).div_(1 - share).to(values.dtype)
 
 
 def attend_from_last(attention: nn.MultiheadAttention, states: Tensor) -> Tensor:
