@@ -20,6 +20,22 @@ from lightning_rul.data.simulator import simulate_fleet
 PROGRAM = [sys.executable, "-m", "lightning_rul"]
 SMALL = "--data.batch_size 32 --data.steps_per_epoch 10 --trainer.max_epochs 2 --trainer.accelerator cpu"
 TINY = f"--config demo.yaml --data.units 12 --data.test_units 7 {SMALL}"
+# Makes a run wait at one step, once, so that a signal finds it there on a machine of any speed.
+PAUSE = """
+import pathlib, signal, time, pytorch_lightning as pl
+
+class Pause(pl.Callback):
+    def __init__(self, step: int = 125):
+        self.step = step
+
+    def on_train_batch_start(self, trainer, *_):
+        if trainer.global_step == self.step and trainer.is_global_zero and not pathlib.Path("paused").exists():
+            signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits it as ignored
+            trainer.logger.save()
+            pathlib.Path("paused").touch()
+            while not trainer.received_sigterm:
+                time.sleep(0.01)
+"""
 
 
 def run(command):

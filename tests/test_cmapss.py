@@ -1,6 +1,7 @@
 import hashlib
 import io
 import socket
+import sys
 import threading
 import zipfile
 from http.server import BaseHTTPRequestHandler, HTTPServer
@@ -9,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import SMALL, assert_identical, run, weights, write_nasa_files
+from helpers import SMALL, assert_identical, finish, run, start, weights, write_nasa_files
 from pytest import approx
 
 from lightning_rul import CMAPSSDataModule, Predictor
@@ -76,6 +77,19 @@ def serve(files, monkeypatch, tmp_path):
         threading.Thread(target=server.serve_forever, kwargs={"poll_interval": 0.01}, daemon=True).start()
         yield serve
         server.shutdown()
+
+
+def test_two_ranks_download_once(serve, files, tmp_path):
+    requests = serve(flat_zip(files))
+    Path("program.py").write_text(
+        "from lightning_rul import cli\nfrom lightning_rul.data import download\n"
+        f"download.ADDRESSES, download.SHA256 = {download.ADDRESSES}, {download.SHA256}\n"
+        f"download.pooch.os_cache = lambda name: {str(tmp_path / 'cache')!r}\ncli.main()"
+    )
+    assert "2 x cpu" in finish(
+        start(f"program.py fit --config amnl.yaml {SMALL} --trainer.devices 2", [sys.executable])
+    )
+    assert requests == ["/0"]
 
 
 def test_the_download_passes_over_bad_addresses_and_happens_once(serve, files):

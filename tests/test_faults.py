@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from helpers import TINY, assert_identical, finish, run, start, wait_for, weights
+from helpers import PAUSE, TINY, assert_identical, finish, run, start, wait_for, weights
 from pytest import approx
 
 from lightning_rul.checkpoint import Checkpoint
@@ -17,22 +17,6 @@ from lightning_rul.run_folder import new_folder, read_curves
 
 LONG = f"{TINY} --data.steps_per_epoch 70 --trainer.max_epochs 4"
 LAST = "checkpoints/last.ckpt"
-# Makes a run wait at one step, once, so that a signal finds it there on a machine of any speed.
-PAUSE = """
-import pathlib, signal, time, pytorch_lightning as pl
-
-class Pause(pl.Callback):
-    def __init__(self, step: int = 125):
-        self.step = step
-
-    def on_train_batch_start(self, trainer, *_):
-        if trainer.global_step == self.step and trainer.is_global_zero and not pathlib.Path("paused").exists():
-            signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits it as ignored
-            trainer.logger.save()
-            pathlib.Path("paused").touch()
-            while not trainer.received_sigterm:
-                time.sleep(0.01)
-"""
 
 
 def paused(arguments):

@@ -2,12 +2,13 @@ import json
 import os
 import shutil
 import signal
+import subprocess
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import SMALL, finish, run, start, wait_for
+from helpers import PAUSE, SMALL, finish, run, start, wait_for
 from pytest import approx
 from scipy import stats
 
@@ -50,6 +51,10 @@ def test_a_killed_study_resumes_repeats_nothing_and_writes_its_tables(tiny_run):
     assert all(text in Path("out/summary.tex").read_text() for text in (cell.replace("±", r"$\pm$"), r"w\_max=1"))
     assert all(Path("out", name).read_bytes()[1:4] == b"PNG" for name in ("means.png", "differences.png"))
     assert all("test/rmse" in read_curves(path.parent) for path in finished())
+    result = json.loads(next(iter(finished())).read_text())
+    for metric in ("val/rmse", "val/rmse_near_failure", "val/nasa_score", "test/rmse"):
+        total, count = map(sum, result["units"][metric].values())
+        assert result["scores"][metric] == approx(np.sqrt(total / count) if "rmse" in metric else total)
 
 
 def test_a_failed_run_is_reported_and_spares_the_rest(capsys):
@@ -145,3 +150,17 @@ def test_a_study_runs_as_a_slurm_array():
     Path("study.yaml").write_text(STUDY)
     run(f"{COMMAND} --seeds 0 --slurm time=5")
     assert len(finished()) == len(list(Path("out/slurm").glob("*_*_0_result.pkl"))) == 2
+
+
+@pytest.mark.slurm
+def test_a_task_at_its_time_limit_is_requeued_and_carries_on():
+    Path("study.yaml").write_text("base: demo.yaml\nseeds: [0]")
+    Path("pause.py").write_text(PAUSE)
+    process = start(f"{COMMAND} --trainer.callbacks+ pause.Pause --trainer.callbacks.step 15 --slurm time=5")
+    wait_for(lambda: Path("paused").exists() or process.poll() is not None)
+    job = next(Path("out/slurm").glob("*_log.out")).name.split("_")[0]
+    subprocess.run(["scancel", "--signal=USR2", job], check=True)  # what SLURM sends before the limit
+    finish(process)
+    (result,) = finished()
+    assert (result.parent / "config_from_step_10.yaml").exists()
+    assert list(read_curves(result.parent)["train/loss"].index) == list(range(20))

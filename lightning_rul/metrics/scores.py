@@ -11,7 +11,7 @@ from torchmetrics.classification import MulticlassAccuracy, MulticlassF1Score
 from lightning_rul.cycles import HEALTH_STATES, time_scale
 from lightning_rul.errors import require
 from lightning_rul.metrics.lives import AlphaLambda, LeadTime, MaintenanceCost, MissedFailures, PrognosticHorizon
-from lightning_rul.metrics.windows import LateShare, NASAScore, NearFailureRMSE
+from lightning_rul.metrics.windows import LateShare, NASAScore, NearFailureRMSE, nasa_terms
 
 
 @dataclass(frozen=True)
@@ -65,6 +65,11 @@ class Outcomes:
         """[M] The prediction, or the label where that is a lower bound which the prediction respects."""
         return torch.where(self.exact, self.prediction, self.prediction.minimum(self.label))
 
+    @property
+    def near_failure(self) -> Tensor:
+        """[M] Whether the unit is known to be critical."""
+        return self.exact & (self.label <= self.critical)
+
     def last_windows(self) -> "Outcomes":
         """The last window of each life whose later failure is known. One at the failure itself would test nothing."""
         last = self[self.life.unique_consecutive(return_counts=True)[1].cumsum(0) - 1]
@@ -73,18 +78,27 @@ class Outcomes:
     def window_scores(self) -> dict[str, float]:
         """Errors against capped labels. Those that need the exact truth leave out censored rows."""
         known = self[self.exact]
-        critical, below_cap = known.label <= self.critical, known.label < self.max_rul
+        near, below_cap = self[self.near_failure], known.label < self.max_rul
         errors = self.credited.double(), self.label.double()
         health = known.predicted_health, known.health
         return _computed(
             rmse=(MeanSquaredError(squared=False).set_dtype(torch.float64), *errors),
             mae=(MeanAbsoluteError().set_dtype(torch.float64), *errors),
             nasa_score=(NASAScore(time_scale(self.max_rul)), *errors),
-            rmse_near_failure=(NearFailureRMSE(self.critical), known.prediction[critical], known.label[critical]),
+            rmse_near_failure=(NearFailureRMSE(self.critical), near.prediction, near.label),
             late_share=(LateShare(), known.prediction[below_cap], known.label[below_cap]),
             health_accuracy=(MulticlassAccuracy(len(HEALTH_STATES), average="micro"), *health),
             health_f1=(MulticlassF1Score(len(HEALTH_STATES), average="macro"), *health),
         )
+
+    def terms(self) -> dict[str, tuple[Tensor, Tensor]]:
+        """For the `window_scores` that are made of sums: what each window adds [M], and whether it counts [M]."""
+        miss, near = self.credited.double() - self.label.double(), self.near_failure.double()
+        return {
+            "rmse": (miss.square(), torch.ones_like(miss)),
+            "rmse_near_failure": (miss.square() * near, near),
+            "nasa_score": (nasa_terms(miss / time_scale(self.max_rul)), torch.ones_like(miss)),
+        }
 
     def uncapped_scores(self) -> dict[str, float]:
         """Errors against the labels as they were before capping."""

@@ -58,11 +58,17 @@ def run_on_slurm(runs: list[Run], parameters: dict[str, Any], logs: Path) -> Ite
     """One array with a task for each run. `parameters` are those of submitit's `SlurmExecutor`."""
     import submitit
 
+    class Task(submitit.helpers.Checkpointable):
+        """submitit requeues such a task before its time limit, and `work` then finds the run's last checkpoint."""
+
+        def __call__(self, run: Run) -> None:
+            work(run)
+
     require(submitit.SlurmExecutor.affinity() > 0, "SLURM's srun is not on this machine. Leave out --slurm.")
     executor = submitit.SlurmExecutor(logs)
     try:
         executor.update_parameters(**{"job_name": "lightning-rul-study", "time": 120} | parameters)
-        jobs = executor.map_array(work, runs)
+        jobs = executor.map_array(Task(), runs)
     except (ValueError, RuntimeError) as error:
         raise UserError(f"SLURM did not take the study: {error}") from error
     owner = {job.job_id: run for job, run in zip(jobs, runs, strict=True)}

@@ -16,6 +16,8 @@ from lightning_rul.study.plan import Plan
 from lightning_rul.study.results import Results
 from lightning_rul.study.worker import ERROR, FORMAT, LOG, RESULT, Run
 
+SLURM_LOGS = "slurm"
+
 
 def run_study(
     plan: Plan,
@@ -42,7 +44,7 @@ def run_study(
     for run in waiting:
         (run.folder / ERROR).unlink(missing_ok=True)
     if waiting:
-        ending = run_locally(waiting, workers) if slurm is None else run_on_slurm(waiting, slurm, output / "slurm")
+        ending = run_locally(waiting, workers) if slurm is None else run_on_slurm(waiting, slurm, output / SLURM_LOGS)
         for number, run in enumerate(ending, 1):
             console.say(f"{number}/{len(waiting)} {_label(run)}: {'done' if run.finished else _failure(run)}")
     failures += [f"{_label(run)}: {_failure(run)}" for run in runs if not run.finished]
@@ -85,5 +87,7 @@ def _label(run: Run) -> str:
 
 
 def _failure(run: Run) -> str:
-    error = run.folder / ERROR
-    return f"failed: {error.read_text(encoding='utf-8') if error.exists() else 'it was killed.'} See {run.folder / LOG}"
+    error, log = run.folder / ERROR, run.folder / LOG
+    if not log.exists():
+        return f"failed: it never started. On SLURM, see {run.folder.parents[1] / SLURM_LOGS}"
+    return f"failed: {error.read_text(encoding='utf-8') if error.exists() else 'it was killed.'} See {log}"

@@ -13,11 +13,9 @@ import torch
 from filelock import FileLock
 
 from lightning_rul.checkpoint import Checkpoint
-from lightning_rul.cycles import time_scale
 from lightning_rul.errors import UserError
 from lightning_rul.files import write_text
 from lightning_rul.metrics import Outcomes
-from lightning_rul.metrics.windows import nasa_terms
 from lightning_rul.run_folder import CHECKPOINTS, read_curves
 from lightning_rul.runs.arguments import RunCLI
 from lightning_rul.runs.evaluate import log_test, score
@@ -86,16 +84,9 @@ def _train_and_score(run: Run) -> dict[str, Any]:
 
 def _by_unit(stage: str, outcomes: Outcomes) -> dict[str, dict[str, list[float]]]:
     """For each metric that intervals cover, each life's sum of terms and its number of terms."""
-    miss = (outcomes.credited - outcomes.label).double()
-    every, near = torch.ones_like(miss), (outcomes.exact & (outcomes.label <= outcomes.critical)).double()
-    terms = {
-        "rmse": (miss.square(), every),
-        "rmse_near_failure": (miss.square() * near, near),
-        "nasa_score": (nasa_terms(miss / time_scale(outcomes.max_rul)), every),
-    }
     return {
         f"{stage}/{name}": {"sum": outcomes.life.bincount(sums).tolist(), "count": outcomes.life.bincount(n).tolist()}
-        for name, (sums, n) in terms.items()
+        for name, (sums, n) in outcomes.terms().items()
     }
 
 
