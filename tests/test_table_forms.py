@@ -1,5 +1,6 @@
 """A table as people save it gives the fleet of the clean one, or a message that names the cause."""
 
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -90,6 +91,27 @@ def test_excel_parquet_and_a_folder_give_the_clean_fleet():
         rows.drop(columns="unit").to_csv(f"folder/{unit}.csv", index=False, sep=",;"[unit % 2])
     for source in ("table.xlsx", "table.parquet", "folder"):
         assert_same_fleet(source)
+
+
+def test_an_opendocument_sheet_gives_the_clean_fleet():
+    def cell(value):
+        kind = 'string" office:string-value' if isinstance(value, str) else 'float" office:value'
+        return f'<table:table-cell office:value-type="{kind}="{value}"/>'
+
+    rows = "".join(f"<table:table-row>{''.join(map(cell, row))}</table:table-row>" for row in [CLEAN, *CLEAN.values])
+    with zipfile.ZipFile("table.ods", "w") as book:
+        book.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        book.writestr("META-INF/manifest.xml", "<manifest:manifest/>")
+        book.writestr("content.xml", f'<table:table table:name="log">{rows}</table:table>')
+    assert_same_fleet("table.ods")
+
+
+def test_a_units_name_may_be_merged_over_its_rows():
+    with pd.ExcelWriter("table.xlsx") as book:  # pandas merges the cells of an index's first level
+        CLEAN.set_index(["unit", "cycle"]).to_excel(book, sheet_name="log", startrow=2, startcol=1)
+        book.sheets["log"].merge_range("M1:M300", "")
+    assert pd.read_excel("table.xlsx", header=2, engine="calamine")["unit"].count() == 4
+    assert_same_fleet("table.xlsx")
 
 
 def test_other_spellings_of_a_number_or_a_name_are_the_same_value():

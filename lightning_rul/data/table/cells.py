@@ -1,5 +1,6 @@
 """From a file to a table of cells under their column names."""
 
+import codecs
 import csv
 import re
 import warnings
@@ -87,21 +88,14 @@ def require_size(cells: float, source: Any) -> None:
 
 
 def _read_text(path: Path, form: FileFormat, text_columns: TextColumns) -> pd.DataFrame:
-    import charset_normalizer
     import clevercsv
 
-    with path.open("rb") as file:
-        sample = file.read(SAMPLE_BYTES)
-        sample += b"" if b"\0" in sample else file.readline()  # do not end within a character
-    require(sample.strip(), f"{path} is empty.")
-    # Bytes that are valid UTF-8 are UTF-8, even if another reading scores as better prose.
-    found = [match.encoding for match in charset_normalizer.from_bytes(sample, cp_isolation=ENCODINGS)]
-    encoding = form.encoding or min(found, key=lambda name: name != "utf_8", default="")
-    require(encoding, f"{path} is not a table in text, Excel or Parquet form. If it is text, give --data.encoding.")
-    encoding = "utf_8_sig" if encoding in ("ascii", "utf_8") else encoding
+    encoding = form.encoding or _encoding(path)
+    encoding = "utf_8_sig" if codecs.lookup(encoding).name in ("ascii", "utf-8") else encoding
     with path.open(encoding=encoding) as file:
         lines = [line for _, line in zip(range(SAMPLE_ROWS), file, strict=False)]
     body = [line.strip(" \n") + "\n" for line in lines if line.strip()]
+    require(body, f"{path} is empty.")
     dialect = clevercsv.Sniffer().sniff("".join(body[len(body) // 3 :]), delimiters=[",", ";", "\t", "|"])
     separator = (dialect and dialect.delimiter) or " "
     quote = (dialect and dialect.quotechar) or '"'
@@ -141,6 +135,17 @@ def _read_text(path: Path, form: FileFormat, text_columns: TextColumns) -> pd.Da
     return table
 
 
+def _encoding(path: Path) -> str:
+    import charset_normalizer
+
+    with path.open("rb") as file:
+        sample = file.read(SAMPLE_BYTES)
+        sample += b"" if b"\0" in sample else file.readline()  # do not end within a character
+    found = [match.encoding for match in charset_normalizer.from_bytes(sample, cp_isolation=ENCODINGS)]
+    require(found, f"{path} is not a table in text, Excel or Parquet form. If it is text, give --data.encoding.")
+    return "utf_8" if "utf_8" in found else found[0]  # even if another reading scores as better prose
+
+
 def _refuse_cut(path: Path, separator: str, columns: int) -> None:
     """A file that stops within its last row would give that row, the one that a prediction is for, wrong readings."""
     with path.open("rb") as file:
@@ -160,7 +165,8 @@ def _read_workbook(path: Path, form: FileFormat) -> pd.DataFrame:
     try:
         with path.open("rb") as file:
             book = CalamineWorkbook.from_filelike(file)
-            sheets = {name: book.get_sheet_by_name(name).to_python() for name in book.sheet_names}
+            merges = path.suffix.lower() != ".ods"  # calamine cannot read those
+            sheets = {name: _rows(book, name, merges) for name in book.sheet_names}
     except CalamineError as error:
         raise UserError(f"{path} is not a whole workbook ({error}). Save it again.") from error
     tables = [name for name, rows in sheets.items() if len(rows) > 1 and len(rows[0]) > 1]
@@ -172,6 +178,17 @@ def _read_workbook(path: Path, form: FileFormat) -> pd.DataFrame:
     start, names = _header([[str(cell) for cell in row] for row in rows[:SAMPLE_ROWS]], len(rows[0]), path)
     table = pd.DataFrame(rows[start:], columns=names, dtype=object)
     return _tidy(table.mask(table == "").infer_objects(), path, form.mark)
+
+
+def _rows(book: Any, name: str, merges: bool) -> list[list[Any]]:
+    """The sheet's cells. One that is merged over several rows, as a unit's name often is, holds for each of them."""
+    sheet = book.get_sheet_by_name(name, load_merged_cells=merges)
+    rows, (above, before) = sheet.to_python(), sheet.start or (0, 0)
+    for (top, left), (bottom, _) in sheet.merged_cell_ranges if merges else ():
+        if top >= above and 0 <= left - before < sheet.width:
+            for row in rows[top - above + 1 : bottom - above + 1]:
+                row[left - before] = rows[top - above][left - before]
+    return rows
 
 
 def _header(rows: list[list[str]], width: int, path: Path) -> tuple[int, list[str]]:

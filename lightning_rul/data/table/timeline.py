@@ -113,11 +113,8 @@ def _units(table: pd.DataFrame, name: str | None, time: np.ndarray | None) -> tu
     else:
         text = table[FILE] if FILE in table else _unnamed_units(table, time)
     codes, found = pd.factorize(text.to_numpy())
-    for code in np.flatnonzero(np.bincount(codes) == 1):
-        require(
-            not names.usual("summary", [found[code]]),
-            f"Data row {(codes == code).argmax() + 1}, {found[code]}, sums up the others. Remove it.",
-        )
+    if totals := names.usual("summary", found[np.bincount(codes) == 1]):
+        raise UserError(f"Data row {(text == totals[0]).argmax() + 1}, {totals[0]}, sums up the others. Remove it.")
     order = sorted(range(len(found)), key=lambda index: names.natural(found[index]))
     return np.argsort(order)[codes], found[order].tolist()
 
