@@ -19,7 +19,14 @@ METRICS = ["test/rmse", "test/nasa_score", "test/rmse_uncapped", "test/nasa_scor
 
 def histories(table: pd.DataFrame) -> dict[str, pd.DataFrame]:
     last = table.groupby("unit").tail(30)
-    return {"whole": table, "last 30": last, "renumbered": last.assign(cycle=last.groupby("unit").cumcount() + 1)}
+    back = table.groupby("unit").cumcount(ascending=False)
+    return {
+        "whole": table,
+        "last 30": last,
+        "renumbered": last.assign(cycle=last.groupby("unit").cumcount() + 1),
+        "every 3rd": table[back % 3 == 0],
+        "every 10th": table[back % 10 == 0],
+    }
 
 
 def last_cycle_predictions(folder: Path, subset: str) -> list[pd.DataFrame]:

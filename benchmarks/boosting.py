@@ -86,8 +86,8 @@ def network(data: WindowDataModule) -> torch.Tensor:
 
 
 def window_statistics(data: WindowDataModule, fleet) -> torch.Tensor:
-    windows = gather_windows(fleet.readings, fleet.position, torch.arange(len(fleet)), data.window)
-    time = torch.linspace(-1, 1, data.window)
+    windows = gather_windows(fleet.readings, fleet.position, torch.arange(len(fleet)), data.layout.window)
+    time = torch.linspace(-1, 1, data.layout.window)
     slope, recent = time @ windows, windows[:, -5:].mean(1)
     return torch.cat([windows[:, -1], recent, windows.mean(1), windows.std(1), *windows.aminmax(dim=1), slope], 1)
 

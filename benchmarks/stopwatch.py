@@ -49,7 +49,8 @@ class Stopwatch(pl.Callback):
         else:
             outcomes = module.outcomes
             position = torch.arange(len(outcomes.life)) - torch.searchsorted(outcomes.life, outcomes.life)
-            square = (outcomes.prediction - outcomes.label)[position >= module.data.window - 1].square().mean()
+            unpadded = position >= module.network.layout.window - 1
+            square = (outcomes.prediction - outcomes.label)[unpadded].square().mean()
         self.validations.append((now(), square.sqrt().item()))
         if self.output:
             self.output.write_text(json.dumps(self.validations))

@@ -1,6 +1,5 @@
 """The commands over a checkpoint. A function's parameters and docstring are its `--help`."""
 
-import re
 from collections.abc import Callable
 from pathlib import Path
 
@@ -11,7 +10,7 @@ from lightning_rul import console
 from lightning_rul.calibration import LEVEL
 from lightning_rul.data.table.cells import FileFormat
 from lightning_rul.data.table.sources import files_of
-from lightning_rul.doubts import FAILED
+from lightning_rul.doubts import has_failed
 from lightning_rul.errors import UserError
 from lightning_rul.export import export_onnx
 from lightning_rul.files import check_output
@@ -30,8 +29,8 @@ def command(function: Callable[..., None]) -> Callable[[list[str]], None]:
                 function, args, as_positional=False, prog=f"lightning-rul {function.__name__}", exit_on_error=False
             )
         except ArgumentError as error:
-            switch = re.search("(every_cycle|trust|day_first): expected one", str(error))
-            raise UserError(f"{error}{', true or false.' if switch else ''}") from error
+            hint = ". Every option takes a value; a switch takes true or false." * ("expected one" in str(error))
+            raise UserError(f"{error}{hint}") from error
 
     return run
 
@@ -68,7 +67,7 @@ def predict(
 
 
 def _show_most_urgent(latest: pd.DataFrame) -> None:
-    running = latest[~latest["note"].str.contains(FAILED)]
+    running = latest[~has_failed(latest)]
     shown = running.sort_values(["rul_low", "rul"]).head(SHOWN).loc[:, :"health"]
     cells = shown.assign(**{name: shown[name].map(console.number) for name in ("rul", "rul_low", "rul_high")})
     console.say(f"Most urgent of {len(running):,} running units:")

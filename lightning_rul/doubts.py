@@ -4,11 +4,13 @@ import contextlib
 from collections.abc import Iterator
 
 import numpy as np
+import pandas as pd
 import torch
 
 from lightning_rul.calibration import units_needed
 from lightning_rul.data.fleet import Fleet
 from lightning_rul.data.history import BASELINE_ROWS, FEW_ROWS
+from lightning_rul.data.spacing import recent_spacing
 from lightning_rul.data.table import names
 from lightning_rul.data.table.lives import Lives
 from lightning_rul.data.table.values import is_dates, to_dates
@@ -71,18 +73,20 @@ def doubts(
         )
 
 
-def sampling_doubts(
-    lives: Lives, fleet: Fleet, rows: np.ndarray, max_rul: float, steps: list[float]
-) -> Iterator[Doubt]:
-    """The doubts that come from when the rows were taken. `steps` is the range of their spacing in training."""
-    timeline, age = lives.timeline, fleet.age.numpy()
-    back = np.minimum(fleet.position.numpy()[rows], BASELINE_ROWS)
-    step = (age[rows] - age[rows - back]) / np.maximum(back, 1)
-    odd = (step > SPACING * steps[1]) | (step < steps[0] / SPACING)
-    yield odd & (back >= BLANK_ROWS), "its rows are spaced unlike those in training"
+def has_failed(predictions: pd.DataFrame) -> pd.Series:
+    """Which rows of what `Predictor.predict` gave are at or after their unit's failure."""
+    return predictions["note"].str.contains(FAILED, regex=False)
+
+
+def sampling_doubts(network: RULNetwork, lives: Lives, fleet: Fleet, rows: np.ndarray) -> Iterator[Doubt]:
+    """The doubts that come from when the rows were taken."""
+    timeline, (narrowest, _, widest) = lives.timeline, network.preprocessor.spacing.tolist()
+    step = recent_spacing(fleet.age, fleet.position).numpy()[rows]
+    odd = (step > SPACING * widest) | (step < narrowest / SPACING)
+    yield odd & (fleet.position.numpy()[rows] >= BLANK_ROWS), "its rows are spaced unlike those in training"
     if (calendar := _calendar(lives)) is not None:
         latest = np.append(np.diff(timeline.unit) != 0, True)[rows]
-        stale = np.nanmax(calendar) - calendar[rows] > STALE * max_rul
+        stale = np.nanmax(calendar) - calendar[rows] > STALE * network.layout.max_rul
         yield latest & stale, "the last reading is much older than the fleet's latest, and the RUL counts from then"
 
 

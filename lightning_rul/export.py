@@ -33,9 +33,9 @@ class EveryRow(nn.Module):
         first = latest_row(((unit != unit[(rows - 1).clamp(min=0)]) | (rows == 0))[:, None])[:, 0]
         age, position = time if self.time_is_age else time - time[first] + preprocessor.origin, rows - first
         readings = readings.where(~readings.isinf(), torch.nan)  # as a table's reader does
-        windows = gather_windows(preprocessor(readings, age, position), position, rows, network.window)
-        rul, logits = network(windows)
-        return tuple(network.assess(rul, logits, preprocessor.kind(age - preprocessor.origin, position), self.level))
+        channels, position, given, kind = preprocessor(readings, age, position)
+        rul, logits = network(gather_windows(channels, position, given, network.window))
+        return tuple(network.assess(rul, logits, kind, self.level))
 
 
 def export_onnx(predictor: Predictor, output: str | Path, level: float = LEVEL) -> dict[str, str]:

@@ -13,6 +13,7 @@ from lightning_rul.backbones import PooledMLP
 from lightning_rul.checkpoint import FORMAT, KEY, NETWORK, Checkpoint, describe_backbone
 from lightning_rul.checkpoint_io import AtomicCheckpointIO
 from lightning_rul.data.datamodule import WindowDataModule
+from lightning_rul.data.spacing import spacing_of
 from lightning_rul.errors import UserError, require
 from lightning_rul.metrics import MaintenanceRule, Outcomes
 from lightning_rul.network import BackboneFactory, RULNetwork
@@ -86,6 +87,7 @@ class NetworkModule(pl.LightningModule):
             self.build(data)
             return
         fleet = data.fleet.take(data.split[0])
+        self.network.preprocessor.spacing = spacing_of(fleet)  # the network is about to learn this one
         unseen, _, far = self.network.preprocessor.unfamiliar(fleet.column(self.network.layout.columns), fleet.position)
         share = (unseen | far.any(1)).float().mean()
         require(

@@ -11,6 +11,7 @@ from lightning_rul.calibration import LEVEL, units_needed
 from lightning_rul.checkpoint import Checkpoint
 from lightning_rul.cycles import HEALTH_STATES
 from lightning_rul.data.fleet import Fleet
+from lightning_rul.data.spacing import parts_of_gaps
 from lightning_rul.data.table.cells import FileFormat
 from lightning_rul.data.table.lives import Lives
 from lightning_rul.data.table.records import read_for_model, with_readings
@@ -73,7 +74,7 @@ class Predictor:
         units_needed(level)
         (rul, low, high, health), kind = self.assess(fleet, torch.from_numpy(rows), level)
         found = list(doubts(self.network, lives, fleet, rows, kind.numpy(), level))
-        found += sampling_doubts(lives, fleet, rows, self.network.layout.max_rul, self.checkpoint["source"]["steps"])
+        found += sampling_doubts(self.network, lives, fleet, rows)
         if self.checkpoint["source"]["simulated"]:
             found.append((np.ones(len(rows), bool), "the model was trained on simulated data"))
         if task := self.checkpoint["untrained"]:
@@ -94,12 +95,15 @@ class Predictor:
     def assess(self, fleet: Fleet, rows: Tensor, level: float = LEVEL) -> tuple[Assessment, Tensor]:
         """What the network says at `rows` (ascending) of the raw `fleet`, and the kind of record behind each."""
         network, outputs = self.network, []
-        for span in fleet.spans(BLOCK_ROWS):
-            position = fleet.position[span]
-            channels = network.preprocessor(fleet.readings[span], fleet.age[span], position)
+        filled = int(parts_of_gaps(fleet.age, fleet.position, network.preprocessor.spacing).sum())
+        for span in fleet.spans(BLOCK_ROWS * len(fleet) // filled):
+            channels, position, given, kind = network.preprocessor(
+                fleet.readings[span], fleet.age[span], fleet.position[span]
+            )
             own = rows[slice(*torch.searchsorted(rows, torch.tensor([span.start, span.stop])).tolist())] - span.start
             for batch in own.split(evaluation_batch(network.window)) if len(own) else ():
-                outputs.append(network(gather_windows(channels, position, batch, network.window)))
-        rul, logits = map(torch.cat, zip(*outputs, strict=True))
-        kind = network.preprocessor.kind(fleet.age - network.preprocessor.origin, fleet.position)[rows]
+                outputs.append(
+                    (*network(gather_windows(channels, position, given[batch], network.window)), kind[batch])
+                )
+        rul, logits, kind = map(torch.cat, zip(*outputs, strict=True))
         return network.assess(rul, logits, kind, level), kind

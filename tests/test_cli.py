@@ -88,6 +88,16 @@ def test_help_comes_from_the_docstrings(command, text, capsys):
     assert text in capsys.readouterr().out
 
 
+@pytest.mark.parametrize(("command", "shown"), [("fit", "--trainer.max_epochs"), ("test", "--model.rule.act_below")])
+def test_help_fits_a_few_screens(command, shown, capsys):
+    with pytest.raises(SystemExit):
+        run(f"{command} --help")
+    printed = capsys.readouterr().out
+    assert shown in printed
+    assert "class_path" not in printed
+    assert len(printed.splitlines()) < 100
+
+
 def test_tensorboard_gets_every_step_the_pictures_and_the_settings(tiny_run):
     folder = shutil.copytree(tiny_run, "run")
     scores = results("test --ckpt_path run")
@@ -154,7 +164,13 @@ def test_a_checkpoint_is_tested_and_fine_tuned_on_another_subset_with_its_own_pr
     assert 0 < (tuned["network.rul_head.weight"] - base["network.rul_head.weight"]).abs().max() < 1e-4
     shutil.rmtree("runs/FD001_0")
     run("fit --ckpt_path runs --trainer.max_epochs 3")
-    assert "trained with 20" in refused("test --ckpt_path runs --data.window 25")
+    for window in (25, 30):
+        assert "trained with 20" in refused(f"test --ckpt_path runs --data.window {window}")
+
+
+def test_history_that_a_checkpoint_lacks_is_refused(refused):
+    run(f"fit {TINY} --config window_only.yaml")
+    assert "trained with False" in refused(f"fit {TINY} --model.pretrained runs --data.history true")
 
 
 def test_fine_tuning_on_unseen_conditions_needs_a_new_scaling(tmp_path, refused):
@@ -285,8 +301,11 @@ def test_a_named_run_is_not_overwritten(refused):
 
 def test_another_backbone_brings_its_own_defaults(tiny_run):
     Path("tcn.yaml").write_text("model: {backbone: TCN}")
-    for options in ("--config amnl.yaml --config tcn.yaml", f"--config {tiny_run}/config.yaml --model.backbone TCN"):
-        assert RunCLI("fit", options.split()).model.make_backbone(3).arguments == TCN(3).arguments
+    Path("deep.yaml").write_text("model: {backbone: {class_path: TCN, init_args: {depth: 5}}}")
+    for base in ("amnl.yaml", f"{tiny_run}/config.yaml"):
+        for change, depth in (("--config tcn.yaml", {}), ("--model.backbone TCN", {}), ("-c deep.yaml", {"depth": 5})):
+            cli = RunCLI("fit", f"--config {base} {change}".split())
+            assert cli.model.make_backbone(3).arguments == TCN(3, **depth).arguments
     assert RunCLI("fit", ["--model.backbone.depth", "5"]).model.make_backbone(3).arguments["depth"] == 5
 
 
@@ -296,7 +315,7 @@ def test_book_yaml_is_the_books_recipe(tmp_path):
     cli.model.build(cli.datamodule)
     optimizer = cli.model.make_optimizer(cli.model.parameters())
     assert sum(parameter.numel() for parameter in cli.model.parameters()) == 3_497_476
-    assert cli.model.network.backbone.lstm.dropout == 0.3
+    assert cli.model.network.backbone.arguments == {"dropout": 0.3}
     assert (optimizer.defaults["lr"], optimizer.defaults["weight_decay"], cli.datamodule.batch_size) == (
         1e-3,
         1e-4,

@@ -31,7 +31,8 @@ def test_onnxruntime_matches_the_predictor_for_any_number_of_units_and_cycles(mo
     columns = json.loads(session.get_modelmeta().custom_metadata_map["columns"])
     pumps.iloc[:, 2:] = pumps.iloc[:, 2:].mask(np.random.default_rng(0).random((len(pumps), 10)) < 0.05)
     pumps.iloc[20, 5] = np.inf
-    for table in (pumps, pumps.head(1), pumps.groupby("unit").tail(12), pumps.groupby("unit").tail(40)):
+    units = pumps.groupby("unit")
+    for table in (pumps, pumps.head(1), units.tail(12), units.tail(40), pumps.iloc[::3]):
         inputs = {
             "unit": table["unit"].to_numpy(),
             "time": table["cycle"].to_numpy(float),

@@ -1,6 +1,5 @@
 """What every source of data shares: the split, scaling, labels and windows."""
 
-import inspect
 import math
 import os
 from abc import ABC, abstractmethod
@@ -27,6 +26,8 @@ from lightning_rul.data.table.sources import Source
 from lightning_rul.data.windows import EvaluationWindows, Placement, TrainingWindows
 from lightning_rul.errors import require
 
+WINDOW = 30
+
 
 class WindowDataModule(pl.LightningDataModule, ABC):
     """Windowed, capped sequences with health labels. A subclass only says where its fleet comes from."""
@@ -37,12 +38,12 @@ class WindowDataModule(pl.LightningDataModule, ABC):
     def __init__(
         self,
         *,
-        window: int = 30,
+        window: int | None = None,
         stride: int = 1,
         max_rul: float | None = None,
         thresholds: list[float] | None = None,
         conditions: int | None = None,
-        history: bool = True,
+        history: bool | None = None,
         augmentation: Augmentation | None = Augmentation(),
         batch_size: int = 512,
         steps_per_epoch: int | None = 300,
@@ -52,12 +53,12 @@ class WindowDataModule(pl.LightningDataModule, ABC):
         """Settings of any fleet.
 
         Args:
-            window: Rows in a window.
+            window: Rows in a window. Null: a checkpoint's, else 30.
             stride: Rows between the ends of training windows. Evaluation uses every window.
             max_rul: The cap on the RUL, in the data's unit of time. Null: 125 for C-MAPSS, derived for a table.
             thresholds: The RUL at which a unit is degrading, and critical. Null: 80 and 30 per 125 of the cap.
             conditions: The number of operating conditions. Null: as many as the settings show.
-            history: Whether to add channels that summarise each unit's past.
+            history: Whether to add channels that summarise each unit's past. Null: as a checkpoint has it, else yes.
             augmentation: Random changes to the training lives. Null: none.
             batch_size: Windows in a batch, over all ranks together.
             steps_per_epoch: Batches between validations. Null: as many as the training windows fill.
@@ -76,7 +77,7 @@ class WindowDataModule(pl.LightningDataModule, ABC):
         require(0 < val_fraction < 1, f"data.val_fraction must lie between 0 and 1, not {val_fraction}.")
         require(self.seed >= 0, f"data.seed must be 0 or more, not {seed}.")
         self._adopted: Preprocessor | None = None
-        self._rows_read = window
+        self._rows_read = window or WINDOW
         self._training: TrainingWindows | None = None
         self._earlier: tuple[list[str], list[int], list[int]] | None = None
         self._step = 0
@@ -143,7 +144,8 @@ class WindowDataModule(pl.LightningDataModule, ABC):
             len(thresholds) == 2 and cap > thresholds[0] > thresholds[1] >= 0,
             f"data.thresholds must be two falling values below the cap of {cap:g}, such as [80, 30], not {thresholds}.",
         )
-        return Layout(*self.inputs(), self.window, cap, thresholds, self.history, bool(self.schema.time_is_age))
+        window, history = self.window or WINDOW, self.history is not False
+        return Layout(*self.inputs(), window, cap, thresholds, history, bool(self.schema.time_is_age))
 
     def fit_preprocessor(self, layout: Layout) -> Preprocessor:
         """A preprocessor that has seen the training units and nothing else."""
@@ -161,12 +163,11 @@ class WindowDataModule(pl.LightningDataModule, ABC):
         return self._adopted
 
     def adopt(self, preprocessor: Preprocessor, rows_read: int) -> None:
-        """Serve a model with its own preprocessing, and the last `rows_read` of each window. Defaults give way."""
-        defaults = inspect.signature(WindowDataModule).parameters
+        """Serve a model with its own preprocessing, and the last `rows_read` of each window."""
         for name in ("window", "max_rul", "thresholds", "history"):
             given, stored = getattr(self, name), getattr(preprocessor.layout, name)
             require(
-                (list(given) if isinstance(given, tuple) else given) in (stored, defaults[name].default),
+                (list(given) if isinstance(given, tuple) else given) in (stored, None),
                 f"data.{name} is {given}, but the checkpoint was trained with {stored}. Leave it out, or train anew.",
             )
         self._adopted, self._rows_read = preprocessor, rows_read
@@ -192,15 +193,13 @@ class WindowDataModule(pl.LightningDataModule, ABC):
 
     def describe(self) -> dict[str, Any]:
         """What a checkpoint keeps: to read new rows as these were read, to label results, and to judge them fairly."""
-        marks, fleet = self.fleet.marks(self.preprocessor.layout.columns), self.fleet
-        steps = ((fleet.age[fleet.last] - fleet.age[fleet.first]) / (fleet.lengths - 1))[self.split[0]]
+        marks = self.fleet.marks(self.preprocessor.layout.columns)
         return {
             "name": self.label,
             "simulated": self.simulated,
             "schema": asdict(self.schema),
             "training": marks[self.split[0]].flatten().tolist(),
             "validation": marks[self.split[1]].flatten().tolist(),
-            "steps": steps.nanquantile(steps.new_tensor([0.02, 0.98])).tolist(),
             "survival": list(self.survival),
         }
 
@@ -250,6 +249,7 @@ class WindowDataModule(pl.LightningDataModule, ABC):
 
     def _evaluation(self, fleet: Fleet, partial_records: bool) -> EvaluationWindows:
         held_out = HeldOut.of(self.preprocessor.scaled(fleet), partial_records, self.preprocessor.layout.ages_known)
+        held_out = held_out.filled(self.preprocessor.spacing)
         return EvaluationWindows(held_out, self.preprocessor, self._placement(), self._rows_read)
 
     def _placement(self) -> Placement:

@@ -144,6 +144,16 @@ class Fleet:
 
         They are of its first rows, of its last rows, and of its first rows with its name.
         """
+        if (key := tuple(names)) not in self._marks:
+            self._marks[key] = self._checksums(names)
+        return self._marks[key]
+
+    @cached_property
+    def _marks(self) -> dict[tuple[str, ...], Tensor]:
+        """By their columns. Every checkpoint asks for them, and a large fleet's take a while."""
+        return {}
+
+    def _checksums(self, names: Sequence[str]) -> Tensor:
         lives, count, sums = torch.arange(len(self.units)), torch.tensor(MARK_ROWS), []
         for part in (self.take(lives, keep=count), self.take(lives, skip=(self.lengths - count).clamp(min=0))):
             rows = part.column(names).nan_to_num().split(part.lengths.tolist())

@@ -1,12 +1,13 @@
 """The rows on which a model is scored and calibrated."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
 
 from lightning_rul.data.fleet import Fleet
 from lightning_rul.data.history import BASELINE_ROWS, LONG_ROWS
+from lightning_rul.data.spacing import with_gaps_filled
 
 CUTS = 10  # partial records made of each life
 CUT_LIVES = 200
@@ -40,6 +41,11 @@ class HeldOut:
             sampled &= ~posing[records.life] | (records.position < BASELINE_ROWS)
         rows = (sampled | (records.life < len(whole))).nonzero()[:, 0]
         return cls(records.renumbered(posing), rows, source)
+
+    def filled(self, spacing: Tensor) -> "HeldOut":
+        """The same rows to predict, with the gaps between them filled as they are in a prediction."""
+        fleet, given = with_gaps_filled(self.fleet, spacing)
+        return replace(self, fleet=fleet, rows=given[self.rows])
 
     def is_whole(self, rows: Tensor) -> Tensor:
         """Which of `rows` belong to a whole life."""

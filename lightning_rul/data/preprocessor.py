@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from lightning_rul.data.conditions import find_conditions
 from lightning_rul.data.fleet import Fleet
 from lightning_rul.data.history import CLOCKS, PER_SENSOR, history_channels, record_kind
+from lightning_rul.data.spacing import fill_gaps, spacing_of
 
 LINEAR_RANGE = 6.0  # standard deviations; larger values are compressed
 FIT_ROWS = 200_000
@@ -42,6 +43,15 @@ class Layout:
         return (rul <= self.thresholds[0]).long() + (rul <= self.thresholds[1])
 
 
+class Prepared(NamedTuple):
+    """N raw rows as the network reads them: among M, if gaps were filled."""
+
+    channels: Tensor  # [M, layout.channels]
+    position: Tensor  # [M]
+    given: Tensor  # [N] where the raw rows are
+    kind: Tensor  # [N] see `record_kind`
+
+
 class Preprocessor(nn.Module):
     """Z-scores each sensor within its operating condition, then adds the history channels."""
 
@@ -54,6 +64,7 @@ class Preprocessor(nn.Module):
     lowest: Tensor  # [C] of the training rows' z-scores, but for the wildest few
     highest: Tensor  # [C]
     origin: Tensor  # the age of a new unit: 1 for C-MAPSS
+    spacing: Tensor  # [3] of the rows in training: see `spacing_of`
 
     def __init__(self, layout: Layout, conditions: int) -> None:
         super().__init__()
@@ -69,6 +80,7 @@ class Preprocessor(nn.Module):
         self.register_buffer("lowest", torch.zeros(sensors))
         self.register_buffer("highest", torch.zeros(sensors))
         self.register_buffer("origin", torch.zeros((), dtype=torch.float64))
+        self.register_buffer("spacing", torch.ones(3, dtype=torch.float64))
 
     @classmethod
     def fit(cls, fleet: Fleet, layout: Layout, conditions: int | None) -> "Preprocessor":
@@ -79,7 +91,7 @@ class Preprocessor(nn.Module):
         centres = find_conditions(((settings - setting_mean) * setting_gain).nan_to_num(), conditions)
         self = cls(layout, len(centres))
         self.setting_mean, self.setting_gain, self.centres = setting_mean, setting_gain, centres
-        self.origin = fleet.age.min()
+        self.origin, self.spacing = fleet.age.min(), spacing_of(fleet)
         (distance, condition), sensors = self.condition(settings), fleet.column(layout.sensors)[rows]
         for k in condition.unique():
             self.mean[k], self.gain[k] = _robust_scale(sensors[condition == k])
@@ -140,9 +152,10 @@ class Preprocessor(nn.Module):
         sensors = list(self.layout.sensors)
         return replace(fleet, readings=torch.cat(z), columns=sensors, age=fleet.age - origin, end=fleet.end - origin)
 
-    def forward(self, readings: Tensor, age: Tensor, position: Tensor) -> Tensor:
-        """[N, layout.channels] The network's input rows, from raw ones."""
-        return self.channels(self.scale(readings, position), age - self.origin, position)
+    def forward(self, readings: Tensor, age: Tensor, position: Tensor) -> Prepared:
+        """The network's input rows, from raw ones on the host."""
+        z, age, position, given = fill_gaps(self.scale(readings, position), age - self.origin, position, self.spacing)
+        return Prepared(self.channels(z, age, position), position, given, self.kind(age, position)[given])
 
 
 def compress(values: Tensor) -> Tensor:

@@ -13,6 +13,7 @@ from lightning_rul.cycles import HEALTH_STATES
 from lightning_rul.data.fleet import Fleet
 from lightning_rul.data.lifetimes import Survival
 from lightning_rul.data.table.lives import Lives
+from lightning_rul.doubts import has_failed
 from lightning_rul.predictor import Predictor
 
 RUL_BANDS = (0, 0.12, 0.24, 0.48, 0.72, 1)  # of the cap: 15, 30, 60 and 90 cycles of 125
@@ -34,15 +35,12 @@ class Findings:
         fleet, cap = self.fleet, self.predictor.network.layout.max_rul
         table = self.predictor.predict_rows(self.lives, fleet, np.arange(len(fleet)), self.level)
         label = fleet.rul.clamp(max=cap).where(fleet.exact(cap) & (fleet.rul >= 0), torch.nan)
-        has_failed = fleet.failed[fleet.life] & (fleet.rul <= 0)
-        return table.assign(
-            life=fleet.life.numpy(), age=fleet.age.numpy(), label=label.numpy(), down=has_failed.numpy()
-        )
+        return table.assign(life=fleet.life.numpy(), age=fleet.age.numpy(), label=label.numpy())
 
     @cached_property
     def units(self) -> pd.DataFrame:
         """Each unit at its latest time: those that run, the most urgent first, and then those that have failed."""
-        latest = self.rows.drop_duplicates("unit", keep="last")
+        latest = self.rows.drop_duplicates("unit", keep="last").assign(down=has_failed)
         trained = latest["life"].map(self._seen("training").__getitem__)
         return latest.assign(late=latest["down"] & trained).sort_values(
             ["down", "late", "rul_low", "rul"], kind="stable"

@@ -15,6 +15,7 @@ from lightning_rul.data.simulated import SimulatedDataModule  # noqa: F401  impo
 from lightning_rul.data.table.module import FleetDataModule  # noqa: F401
 from lightning_rul.errors import UserError, require
 from lightning_rul.module import DualTaskModule
+from lightning_rul.runs.help import EvaluationHelp, FitHelp
 from lightning_rul.runs.parser import Parser, gist, prepared
 from lightning_rul.runs.stored_config import evaluation_config, resume_config
 
@@ -29,7 +30,8 @@ USAGE = """%(prog)s --config amnl.yaml [--data.subset FD004] [--model.weight_fn.
        %(prog)s --config fleet.yaml --data.table FILE [--data.failed_column NAME] [options]"""
 ABOUT = (
     "Options override the configs. Those of the data are under --data.help CMAPSSDataModule and --data.help "
-    "FleetDataModule, and those of a part under, say, --model.backbone.help TCN. --print_config shows every value."
+    "FleetDataModule, and those of a part under, say, --model.backbone.help TCN. --trainer takes every option "
+    "of Lightning's Trainer. --print_config shows every value."
 )
 
 
@@ -59,7 +61,12 @@ class RunCLI(LightningCLI):
             trainer_defaults=TRAINER_DEFAULTS,
             seed_everything_default=0,
             parser_class=Parser,
-            parser_kwargs={"prog": f"lightning-rul {command}", "usage": usage, "description": ABOUT, "epilog": ABOUT},
+            parser_kwargs={
+                "prog": f"lightning-rul {command}",
+                "usage": usage,
+                "description": ABOUT,
+                "formatter_class": EvaluationHelp if self.evaluates else FitHelp,
+            },
             args=list(prepared(args)),
             run=False,
             auto_configure_optimizers=False,

@@ -57,7 +57,8 @@ def fit(cli: RunCLI) -> tuple[pl.Trainer, BestAndLast | None]:
         data.prepare_data()
         if checkpoint:
             model.restore(checkpoint, data)
-        model.build(data)
+        else:
+            model.build(data)
         console.facts(describe_run(trainer, model, data))
         if not settings.fast_dev_run:
             folder = _open_folder(cli)

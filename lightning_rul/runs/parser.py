@@ -73,15 +73,36 @@ def configs_first(args: list[str]) -> list[str]:
 
 
 def prepared(args: list[str]) -> Iterator[str]:
-    """`args` with each config's name as its file, and a backbone class free of an earlier config's `depth`."""
-    args = _split(args)
-    for flag, arg in zip(["", *args], args, strict=False):
-        if flag in CONFIG:
-            is_study = not STUDY_KEYS.isdisjoint(read_config(path := find_config(arg)))
-            require(not is_study, f"{arg} is a study. Run it with: lightning-rul study --config {arg} --output DIR")
-            yield str(path)
-        elif flag == BACKBONE and re.fullmatch(r"(\w+\.)*[A-Z]\w*", arg):
-            require("." in arg or arg in backbones.SHIPPED, f"There is no backbone {arg}. {OWN_BACKBONE}")
-            yield f"{{class_path: {arg}, prior_init_args: discard}}"
-        else:
+    """`args` with each config's name as its file. Whatever names a backbone's class starts from that class's defaults.
+
+    Otherwise the `depth` of one kind of network would pass to another, where it means something else.
+    """
+    remaining = iter(_split(args))
+    for arg in remaining:
+        value = next(remaining, None) if arg in (*CONFIG, BACKBONE) else None
+        if value is None:
             yield arg
+        elif arg == BACKBONE:
+            yield from _fresh_backbone(value) or (arg, value)
+        else:
+            content = read_config(path := find_config(value))
+            require(
+                STUDY_KEYS.isdisjoint(content),
+                f"{value} is a study. Run it with: lightning-rul study --config {value} --output DIR",
+            )
+            yield from (*_fresh_backbone(_backbone_in(content)), arg, str(path))
+
+
+def _backbone_in(config: dict[str, Any]) -> str:
+    match config:
+        case {"model": {"backbone": str(name) | {"class_path": str(name)}}}:
+            return name
+    return ""
+
+
+def _fresh_backbone(name: str) -> tuple[str, ...]:
+    """The arguments that choose the class `name` with its defaults; none if `name` is not that of a class."""
+    if not re.fullmatch(r"(\w+\.)*[A-Z]\w*", name):
+        return ()
+    require("." in name or name in backbones.SHIPPED, f"There is no backbone {name}. {OWN_BACKBONE}")
+    return BACKBONE, f"{{class_path: {name}, prior_init_args: discard}}"

@@ -1,0 +1,68 @@
+"""Records whose rows lie further apart than in training.
+
+Windows and history channels count rows. Given every third row, a model would take worn rows for the baseline, and
+predict about 20 cycles late. So such a record gets rows in between.
+"""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from lightning_rul.data.fleet import Fleet
+from lightning_rul.data.history import BASELINE_ROWS
+
+MOST_PARTS = 20  # into which one gap is divided
+
+
+def recent_spacing(age: Tensor, position: Tensor) -> Tensor:
+    """[N] The mean time between each row's last `BASELINE_ROWS` predecessors and itself; 0 at a life's first row."""
+    back = position.clamp(max=BASELINE_ROWS)
+    return (age - age[torch.arange(age.shape[0], device=age.device) - back]) / back.clamp(min=1)
+
+
+def spacing_of(fleet: Fleet) -> Tensor:
+    """[3] The narrowest, usual and widest `recent_spacing` in `fleet`, but for 1% at each end. NaN without any."""
+    spacing = recent_spacing(fleet.age, fleet.position).where(fleet.position > 0, torch.nan)
+    return spacing[:: 1 + len(fleet) // 1_000_000].nanquantile(spacing.new_tensor([0.01, 0.5, 0.99]))
+
+
+def parts_of_gaps(age: Tensor, position: Tensor, spacing: Tensor) -> Tensor:
+    """[N] Into how many steps the time before each row is divided, for a model that was trained at this `spacing`."""
+    gap = age - age[torch.arange(age.shape[0], device=age.device) - position.clamp(max=1)]
+    parts = (gap / spacing[1]).round().clamp(1, MOST_PARTS)
+    return torch.where(recent_spacing(age, position) > spacing[2], parts, 1).long()
+
+
+class Filled(NamedTuple):
+    """N rows, and those between them: M in all."""
+
+    z: Tensor  # [M, C]
+    age: Tensor  # [M]
+    position: Tensor  # [M]
+    given: Tensor  # [N] where the N rows are
+
+
+def fill_gaps(z: Tensor, age: Tensor, position: Tensor, spacing: Tensor) -> Filled:
+    """Interpolate z-scores and ages across the gaps. A new row comes before the later of the two that it is made of."""
+    parts = parts_of_gaps(age, position, spacing)
+    given = parts.cumsum(0) - 1
+    if not torch.compiler.is_exporting() and parts.max() == 1:
+        return Filled(z, age, position, given)
+    row = torch.arange(parts.sum().item())
+    ends = torch.zeros_like(row).scatter(0, given, torch.ones_like(given))
+    later = ends.cumsum(0) - ends  # ONNX has no repeat_interleave
+    earlier, back = later - position[later].clamp(max=1), (given[later] - row).double() / parts[later]
+    return Filled(
+        z[later] + (z[earlier] - z[later]) * back.float()[:, None],
+        age[later] + (age[earlier] - age[later]) * back,
+        row - given[later - position[later]],
+        given,
+    )
+
+
+def with_gaps_filled(fleet: Fleet, spacing: Tensor) -> tuple[Fleet, Tensor]:
+    """`fill_gaps` for a scaled fleet on the host, and where its own rows now are."""
+    z, age, _, given = fill_gaps(fleet.readings, fleet.age, fleet.position, spacing.cpu())
+    return replace(fleet, readings=z, age=age, lengths=given[fleet.last] - given[fleet.first] + 1), given
