@@ -164,6 +164,11 @@ def test_the_local_trend_is_the_least_squares_line():
 
 
 def test_lives_that_are_all_alike_are_hardly_stretched():
-    alike, varied = ramps(*[991, 1011] * 10), ramps(*[100, 200] * 10)
+    alike, varied = ramps(*[991, 1011] * 10), ramps(*[200, 400] * 10)
     assert Augmentation().suited_to(alike, ages_known=True).stretch == approx(0.02, rel=0.05)
     assert Augmentation().suited_to(varied, ages_known=True) == Augmentation()
+
+
+@pytest.mark.parametrize(("rows", "reach"), [(10, 1), (60, 3), (1000, 8)])
+def test_a_short_life_is_smoothed_over_few_rows(rows, reach):
+    assert Augmentation().suited_to(ramps(rows, rows), ages_known=True).smoothing == reach

@@ -10,6 +10,7 @@ from lightning_rul.data.history import mean_of_rows, running_total
 from lightning_rul.errors import require
 
 LIVES_FOR_SPREAD = 8
+REACHES_PER_LIFE = 20
 
 
 @dataclass(frozen=True)
@@ -20,7 +21,8 @@ class Augmentation:
         stretch: A life is resampled to exp(N(0, stretch)) times its length. At most twice the spread of the fleet's
             own lifetimes is used: where those are nearly equal, that is knowledge worth keeping.
         smoothing: Rows on each side that define a life's trend. The scatter about it is drawn anew from those rows,
-            so the network cannot recognise a unit by its noise. 0 keeps the readings as they are.
+            so the network cannot recognise a unit by its noise. At most a twentieth of the median life is used: a line
+            through more would flatten its bend. 0 keeps the readings as they are.
         noise: Standard deviation of the noise added to each reading.
         offset: Standard deviation of the constant added to each sensor of a life.
         cut: Share of lives whose record starts at a random row. Without them, a model takes the first rows of a
@@ -44,7 +46,13 @@ class Augmentation:
         """These changes for the scaled `fleet`. Where ages are not known, no record ever shows a late start."""
         lifetimes = fleet.end[fleet.failed & (fleet.end > 0)]
         spread = float(lifetimes.log().std()) if len(lifetimes) >= LIVES_FOR_SPREAD else self.stretch
-        return replace(self, stretch=min(self.stretch, 2 * spread), renumber=self.renumber if ages_known else 1.0)
+        reach = max(1, int(fleet.lengths[fleet.failed].median()) // REACHES_PER_LIFE)
+        return replace(
+            self,
+            stretch=min(self.stretch, 2 * spread),
+            smoothing=min(self.smoothing, reach),
+            renumber=self.renumber if ages_known else 1.0,
+        )
 
     def __call__(self, fleet: Fleet, host: torch.Generator, device: torch.Generator) -> Fleet:
         """Change the scaled `fleet`. Shapes are drawn by `host` and values by `device`, so neither waits."""
