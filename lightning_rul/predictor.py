@@ -89,7 +89,7 @@ class Predictor:
             **{f"p_{state}": health[:, index].numpy() for index, state in enumerate(HEALTH_STATES)},
             "note": notes(found, len(rows)),
         }
-        return pd.DataFrame(columns)
+        return pd.DataFrame(columns, copy=False)
 
     @torch.inference_mode()
     def assess(self, fleet: Fleet, rows: Tensor, level: float = LEVEL) -> tuple[Assessment, Tensor]:

@@ -210,13 +210,14 @@ def _header(rows: list[list[str]], width: int, path: Path) -> tuple[int, list[st
 
 
 def _tidy(table: pd.DataFrame, source: Any, decimal: str | None) -> pd.DataFrame:
-    names = [
-        " ".join(str(name).split()) or f"unnamed {number + 1}" for number, name in enumerate(table.columns.tolist())
-    ]
+    """`table`, which this may change, with clean names and without remarks or empty columns."""
+    typed = table.columns.tolist()
+    names = [" ".join(str(name).split()) or f"unnamed {number + 1}" for number, name in enumerate(typed)]
     keys = [key(name) for name in names]
     twice = [name for name in names if keys.count(key(name)) > 1]
     require(not twice, f"{source} has columns that cannot be told apart: {', '.join(twice)}. Rename one.")
-    table = table.set_axis(names, axis=1)
+    if names != typed:
+        table.columns = names
     kinds = table.dtypes.tolist()
     for name, kind in zip(names, kinds, strict=True):
         if kind == np.dtype(object) and not all(map(pd.api.types.is_scalar, table[name].dropna()[:10])):

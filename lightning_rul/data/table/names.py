@@ -55,7 +55,12 @@ def need(name: str, columns: Iterable[str]) -> str:
 
 def usual(role: str, columns: Iterable[str]) -> list[str]:
     """The columns that have a usual name for `role`."""
-    return [column for column in columns if re.fullmatch(USUAL[role], stem(column))]
+    return [column for column in columns if _is_usual(role, column)]
+
+
+@cache
+def _is_usual(role: str, column: str) -> bool:
+    return bool(re.fullmatch(USUAL[role], stem(column)))
 
 
 def choose(role: str, given: str | None, columns: Iterable[str]) -> str | None:
