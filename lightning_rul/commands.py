@@ -29,7 +29,7 @@ def command(function: Callable[..., None]) -> Callable[[list[str]], None]:
                 function, args, as_positional=False, prog=f"lightning-rul {function.__name__}", exit_on_error=False
             )
         except ArgumentError as error:
-            hint = ". Every option takes a value; a switch takes true or false." * ("expected one" in str(error))
+            hint = ". Every option takes a value; a switch takes true or false." if "expected one" in str(error) else ""
             raise UserError(f"{error}{hint}") from error
 
     return run

@@ -10,7 +10,7 @@ import torch
 from lightning_rul.calibration import units_needed
 from lightning_rul.data.fleet import Fleet
 from lightning_rul.data.history import BASELINE_ROWS, FEW_ROWS
-from lightning_rul.data.spacing import recent_spacing
+from lightning_rul.data.spacing import MOST_PARTS, gaps, recent_spacing
 from lightning_rul.data.table import names
 from lightning_rul.data.table.lives import Lives
 from lightning_rul.data.table.values import is_dates, to_dates
@@ -80,10 +80,12 @@ def has_failed(predictions: pd.DataFrame) -> pd.Series:
 
 def sampling_doubts(network: RULNetwork, lives: Lives, fleet: Fleet, rows: np.ndarray) -> Iterator[Doubt]:
     """The doubts that come from when the rows were taken."""
-    timeline, (narrowest, _, widest) = lives.timeline, network.preprocessor.spacing.tolist()
-    step = recent_spacing(fleet.age, fleet.position).numpy()[rows]
+    timeline, (usual, narrowest, widest, longest) = lives.timeline, network.preprocessor.spacing.tolist()
+    step, position = recent_spacing(fleet.age, fleet.position).numpy()[rows], fleet.position.numpy()[rows]
     odd = (step > SPACING * widest) | (step < narrowest / SPACING)
-    yield odd & (fleet.position.numpy()[rows] >= BLANK_ROWS), "its rows are spaced unlike those in training"
+    yield odd & (position >= BLANK_ROWS), "its rows are spaced unlike those in training"
+    long_gap = gaps(fleet.age, fleet.position).numpy() > max(MOST_PARTS * usual, SPACING * longest)
+    yield _recent(long_gap, rows, position, len(fleet)), "its record has a gap far longer than any in training"
     if (calendar := _calendar(lives)) is not None:
         latest = np.append(np.diff(timeline.unit) != 0, True)[rows]
         stale = np.nanmax(calendar) - calendar[rows] > STALE * network.layout.max_rul

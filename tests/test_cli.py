@@ -309,6 +309,22 @@ def test_another_backbone_brings_its_own_defaults(tiny_run):
     assert RunCLI("fit", ["--model.backbone.depth", "5"]).model.make_backbone(3).arguments["depth"] == 5
 
 
+@pytest.mark.parametrize(
+    "change", [["--model.backbone.class_path=TCN"], ["--model.backbone", '{"class_path": "TCN"}'], ["-c", "flat.yaml"]]
+)
+def test_any_spelling_of_another_backbone_brings_its_defaults(change):
+    Path("flat.yaml").write_text("model.backbone: TCN")
+    assert RunCLI("fit", ["--model.backbone.width=5", *change]).model.make_backbone(3).arguments == TCN(3).arguments
+
+
+def test_naming_the_same_backbone_again_keeps_its_settings():
+    Path("empty.yaml").write_text("# nothing yet")
+    run(f"fit {TINY} --model.backbone.dropout 0.3 --model.backbone.width 5")
+    for first in ("--ckpt_path runs", "--config runs/simulated_0/config.yaml"):
+        cli = RunCLI("fit", f"{first} --config amnl.yaml --config empty.yaml --model.backbone PooledMLP".split())
+        assert cli.model.make_backbone(3).arguments.items() >= {"dropout": 0.3, "width": 5}.items()
+
+
 def test_book_yaml_is_the_books_recipe(tmp_path):
     write_nasa_files(tmp_path / "files")
     cli = RunCLI("fit", ["--config", "book.yaml", "--data.root", "files"])

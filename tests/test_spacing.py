@@ -9,27 +9,42 @@ import torch
 from helpers import SMALL, run
 from pytest import approx
 
-from lightning_rul import Predictor
+from lightning_rul import FleetDataModule, Predictor
 from lightning_rul.data.simulator import simulate_fleet
 from lightning_rul.data.spacing import fill_gaps
 
 
-def filled(age, position, spacing):
+def filled(age, position, usual):
     age = torch.tensor(age, dtype=torch.float64)
-    return fill_gaps(10 * age.float()[:, None], age, torch.tensor(position), torch.tensor(spacing))
+    return fill_gaps(10 * age.float()[:, None], age, torch.tensor(position), torch.tensor([usual]))
 
 
 def test_a_gap_gets_rows_at_the_usual_spacing_and_none_come_between_two_lives():
-    z, age, position, given = filled([0, 2, 8, 20, 24], [0, 1, 2, 0, 1], spacing=[2.0, 2.0, 2.0])
+    z, age, position, given = filled([0, 2, 8, 20, 24], [0, 1, 2, 0, 1], usual=2.0)
     assert age.tolist() == approx([0, 2, 4, 6, 8, 20, 22, 24])
     assert z[:, 0].tolist() == approx([0, 20, 40, 60, 80, 200, 220, 240])
     assert position.tolist() == [0, 1, 2, 3, 4, 0, 1, 2]
     assert given.tolist() == [0, 1, 4, 5, 7]
 
 
-def test_gaps_like_those_in_training_stay_and_a_huge_one_gets_twenty_steps():
-    assert filled([0, 1, 4], [0, 1, 2], spacing=[1.0, 1.0, 2.0]).given.tolist() == [0, 1, 2]
-    assert filled([0, 1e9], [0, 1], spacing=[1.0, 1.0, 2.0]).given.tolist() == [0, 20]
+def test_a_little_jitter_adds_no_row_and_a_huge_gap_gets_twenty_steps():
+    assert filled([0, 0.2, 1.6], [0, 1, 2], usual=1.0).given.tolist() == [0, 1, 2]
+    assert filled([0, 1e9], [0, 1], usual=1.0).given.tolist() == [0, 20]
+
+
+def test_training_and_prediction_fill_alike_whatever_gaps_training_had():
+    table = simulate_fleet(10).query("unit > 3 or cycle % 3 == 1")
+    data = FleetDataModule(table)
+    fleet = data.train_dataloader().fleet
+    assert fleet.age.diff()[fleet.position[1:] > 0].tolist() == approx([1] * (len(fleet) - len(fleet.units)))
+    assert data.preprocessor.spacing.tolist() == [1, 1, 3, 3]
+
+
+def test_a_long_gap_is_noted_for_the_rest_of_that_life(predictor, pumps):
+    table = pumps.query("unit == 5 or unit == 4 and not 5 < cycle < 40")
+    result = predictor.predict(table, every_cycle=True)
+    noted = result["note"].str.contains("gap far longer")
+    assert noted.tolist() == ((table["unit"] == 4) & (table["cycle"] >= 40)).tolist()
 
 
 @pytest.mark.parametrize("kept", [0.5, 0.2])
@@ -52,4 +67,4 @@ def test_test_and_predict_agree_on_thinned_rows(pump_run, predictor):
 def test_fine_tuning_takes_the_spacing_of_the_new_data(pump_run):
     simulate_fleet(6, seed=3).query("rul % 4 == 0").to_csv("thin.csv", index=False)
     run(f"fit --config fleet.yaml --data.table thin.csv --model.pretrained {pump_run} {SMALL}")
-    assert Predictor.load("runs").network.preprocessor.spacing.tolist() == [4, 4, 4]
+    assert Predictor.load("runs").network.preprocessor.spacing.tolist() == [4, 4, 4, 4]

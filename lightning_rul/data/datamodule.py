@@ -20,6 +20,7 @@ from lightning_rul.data.held_out import HeldOut
 from lightning_rul.data.lifetimes import Survival
 from lightning_rul.data.plain import config_of
 from lightning_rul.data.preprocessor import Layout, Preprocessor
+from lightning_rul.data.spacing import with_gaps_filled
 from lightning_rul.data.split import hold_out, keep_sides
 from lightning_rul.data.table.schema import Schema
 from lightning_rul.data.table.sources import Source
@@ -223,6 +224,7 @@ class WindowDataModule(pl.LightningDataModule, ABC):
     def train_dataloader(self) -> TrainingWindows:
         """Batches of augmented training windows."""
         fleet, placement = self.preprocessor.scaled(self.fleet.take(self.split[0])), self._placement()
+        fleet, _ = with_gaps_filled(fleet, self.preprocessor.spacing)
         ranks = placement.world_size
         require(self.batch_size >= ranks, f"data.batch_size is the global batch: give at least {ranks}, one a rank.")
         self._training = TrainingWindows(

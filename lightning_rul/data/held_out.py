@@ -43,7 +43,7 @@ class HeldOut:
         return cls(records.renumbered(posing), rows, source)
 
     def filled(self, spacing: Tensor) -> "HeldOut":
-        """The same rows to predict, with the gaps between them filled as they are in a prediction."""
+        """The same rows to predict, with the gaps between them filled."""
         fleet, given = with_gaps_filled(self.fleet, spacing)
         return replace(self, fleet=fleet, rows=given[self.rows])
 

@@ -64,7 +64,7 @@ class Preprocessor(nn.Module):
     lowest: Tensor  # [C] of the training rows' z-scores, but for the wildest few
     highest: Tensor  # [C]
     origin: Tensor  # the age of a new unit: 1 for C-MAPSS
-    spacing: Tensor  # [3] of the rows in training: see `spacing_of`
+    spacing: Tensor  # [4] of the rows in training: see `spacing_of`
 
     def __init__(self, layout: Layout, conditions: int) -> None:
         super().__init__()
@@ -80,7 +80,7 @@ class Preprocessor(nn.Module):
         self.register_buffer("lowest", torch.zeros(sensors))
         self.register_buffer("highest", torch.zeros(sensors))
         self.register_buffer("origin", torch.zeros((), dtype=torch.float64))
-        self.register_buffer("spacing", torch.ones(3, dtype=torch.float64))
+        self.register_buffer("spacing", torch.ones(4, dtype=torch.float64))
 
     @classmethod
     def fit(cls, fleet: Fleet, layout: Layout, conditions: int | None) -> "Preprocessor":

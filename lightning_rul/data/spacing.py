@@ -1,7 +1,7 @@
-"""Records whose rows lie further apart than in training.
+"""Gaps between rows.
 
 Windows and history channels count rows. Given every third row, a model would take worn rows for the baseline, and
-predict about 20 cycles late. So such a record gets rows in between.
+predict about 20 cycles late. So a gap gets rows in between, in training and in prediction alike.
 """
 
 from dataclasses import replace
@@ -22,17 +22,21 @@ def recent_spacing(age: Tensor, position: Tensor) -> Tensor:
     return (age - age[torch.arange(age.shape[0], device=age.device) - back]) / back.clamp(min=1)
 
 
+def gaps(age: Tensor, position: Tensor) -> Tensor:
+    """[N] The time since the row before; 0 at a life's first row."""
+    return age - age[torch.arange(age.shape[0], device=age.device) - position.clamp(max=1)]
+
+
 def spacing_of(fleet: Fleet) -> Tensor:
-    """[3] The narrowest, usual and widest `recent_spacing` in `fleet`, but for 1% at each end. NaN without any."""
+    """[4] The usual, the narrowest and the widest `recent_spacing`, but for 1% at each end, and the longest gap."""
     spacing = recent_spacing(fleet.age, fleet.position).where(fleet.position > 0, torch.nan)
-    return spacing[:: 1 + len(fleet) // 1_000_000].nanquantile(spacing.new_tensor([0.01, 0.5, 0.99]))
+    quantiles = spacing[:: 1 + len(fleet) // 1_000_000].nanquantile(spacing.new_tensor([0.5, 0.01, 0.99]))
+    return torch.cat([quantiles.nan_to_num(torch.inf), gaps(fleet.age, fleet.position).max()[None]])
 
 
 def parts_of_gaps(age: Tensor, position: Tensor, spacing: Tensor) -> Tensor:
-    """[N] Into how many steps the time before each row is divided, for a model that was trained at this `spacing`."""
-    gap = age - age[torch.arange(age.shape[0], device=age.device) - position.clamp(max=1)]
-    parts = (gap / spacing[1]).round().clamp(1, MOST_PARTS)
-    return torch.where(recent_spacing(age, position) > spacing[2], parts, 1).long()
+    """[N] Into how many steps of the usual `spacing` the time before each row is divided."""
+    return (gaps(age, position) / spacing[0]).round().clamp(1, MOST_PARTS).long()
 
 
 class Filled(NamedTuple):

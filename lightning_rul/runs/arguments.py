@@ -29,9 +29,8 @@ TRAINER_DEFAULTS = {
 USAGE = """%(prog)s --config amnl.yaml [--data.subset FD004] [--model.weight_fn.w_max 3] [options]
        %(prog)s --config fleet.yaml --data.table FILE [--data.failed_column NAME] [options]"""
 ABOUT = (
-    "Options override the configs. Those of the data are under --data.help CMAPSSDataModule and --data.help "
-    "FleetDataModule, and those of a part under, say, --model.backbone.help TCN. --trainer takes every option "
-    "of Lightning's Trainer. --print_config shows every value."
+    "Options override the configs. Those of a class are under, say, --data.help CMAPSSDataModule or --data.help "
+    "FleetDataModule. --trainer takes every option of Lightning's Trainer. --print_config shows every value."
 )
 
 
@@ -67,7 +66,7 @@ class RunCLI(LightningCLI):
                 "description": ABOUT,
                 "formatter_class": EvaluationHelp if self.evaluates else FitHelp,
             },
-            args=list(prepared(args)),
+            args=args,
             run=False,
             auto_configure_optimizers=False,
             load_from_checkpoint_support=False,
@@ -98,12 +97,12 @@ class RunCLI(LightningCLI):
         early.add_argument("--trust", type=yaml.safe_load)
         given = early.parse_known_args(args)[0]
         if not given.ckpt_path:
-            given = self.config = parser.parse_args(args)
+            given = self.config = parser.parse_args(prepared(args, {}))
         if given.ckpt_path:
             resumes = not self.evaluates
             self.checkpoint = Checkpoint.read(given.ckpt_path, "last.ckpt" if resumes else "best.ckpt")
             stored = (resume_config if resumes else evaluation_config)(self.checkpoint, given.trust is True)
-            self.config = parser.parse_args(["--config", yaml.safe_dump(stored), *args])
+            self.config = parser.parse_args(prepared(args, stored))
         seed = self.config.seed_everything
         require(0 <= seed < 2**32, f"seed_everything must be from 0 to {2**32 - 1}, not {seed}.")
         require(self.checkpoint or not self.evaluates, f"{self.command} needs --ckpt_path: a checkpoint or a run.")

@@ -37,7 +37,7 @@ class FitHelp(DefaultHelpFormatter):
         if self.lists(name) and action.help != argparse.SUPPRESS:
             text = TEXTS.get(name, action.help or "")
             if classes := _classes(name):
-                text += f" Classes: {', '.join(classes)}."
+                text += f" Classes: {', '.join(classes)}; see --{name}.help CLASS."
             if isinstance(default, dict | Namespace):
                 default = default["class_path"].rpartition(".")[2]
             if default not in (None, argparse.SUPPRESS):

@@ -2,9 +2,9 @@
 
 import difflib
 import re
-from collections.abc import Iterator
 from typing import Any, NoReturn
 
+import yaml
 from jsonargparse import Namespace
 from pytorch_lightning.cli import LightningArgumentParser
 
@@ -12,7 +12,7 @@ from lightning_rul import backbones
 from lightning_rul.config_files import find_config, read_config
 from lightning_rul.errors import UserError, require
 
-CONFIG, BACKBONE = ("--config", "-c"), "--model.backbone"
+CONFIG, BACKBONE = ("--config", "-c"), ("--model.backbone", "--model.backbone.class_path")
 STUDY_KEYS = {"base", "grid", "variants"}
 OWN_BACKBONE = f"Choose one of {', '.join(backbones.SHIPPED)}, or name your own like mine.Net."
 HINTS = {  # by what the parser's message holds
@@ -62,7 +62,8 @@ def gist(message: str) -> str:
 
 
 def _split(args: list[str]) -> list[str]:
-    return [part for arg in args for part in (arg.split("=", 1) if arg.split("=")[0] in (*CONFIG, BACKBONE) else [arg])]
+    flags = (*CONFIG, *BACKBONE)
+    return [part for arg in args for part in (arg.split("=", 1) if arg.split("=")[0] in flags else [arg])]
 
 
 def configs_first(args: list[str]) -> list[str]:
@@ -72,37 +73,36 @@ def configs_first(args: list[str]) -> list[str]:
     return [arg for _, arg in pairs]
 
 
-def prepared(args: list[str]) -> Iterator[str]:
-    """`args` with each config's name as its file. Whatever names a backbone's class starts from that class's defaults.
+def prepared(args: list[str], stored: dict[str, Any]) -> list[str]:
+    """The `stored` settings and then `args`, with each config's name as its file.
 
-    Otherwise the `depth` of one kind of network would pass to another, where it means something else.
+    Where the backbone's class changes, its settings start afresh: one network's `depth` is not another's.
     """
-    remaining = iter(_split(args))
-    for arg in remaining:
-        value = next(remaining, None) if arg in (*CONFIG, BACKBONE) else None
-        if value is None:
-            yield arg
-        elif arg == BACKBONE:
-            yield from _fresh_backbone(value) or (arg, value)
+    result, remaining = ["--config", yaml.safe_dump(stored)] if stored else [], iter(_split(args))
+    backbone = _class_in(stored)
+    for flag in remaining:
+        if flag not in (*CONFIG, *BACKBONE) or (value := next(remaining, None)) is None:
+            result.append(flag)
+            continue
+        if flag in CONFIG:
+            settings = read_config(path := find_config(value))
+            study = f"{value} is a study. Run it with: lightning-rul study --config {value} --output DIR"
+            require(STUDY_KEYS.isdisjoint(settings), study)
+            pair, named = [flag, str(path)] if settings else [], _class_in(settings)
         else:
-            content = read_config(path := find_config(value))
-            require(
-                STUDY_KEYS.isdisjoint(content),
-                f"{value} is a study. Run it with: lightning-rul study --config {value} --output DIR",
-            )
-            yield from (*_fresh_backbone(_backbone_in(content)), arg, str(path))
+            pair, named = [flag, value], _class_in(value)
+        if named and named.rpartition(".")[2] != backbone.rpartition(".")[2]:
+            require("." in named or named in backbones.SHIPPED, f"There is no backbone {named}. {OWN_BACKBONE}")
+            result += [BACKBONE[0], f"{{class_path: {named}, prior_init_args: discard}}"]
+        result, backbone = result + pair, named or backbone
+    return result
 
 
-def _backbone_in(config: dict[str, Any]) -> str:
-    match config:
-        case {"model": {"backbone": str(name) | {"class_path": str(name)}}}:
-            return name
+def _class_in(setting: Any) -> str:
+    """The backbone's class in a config, or in the value of the backbone's option. Empty if it names none."""
+    match setting:
+        case {"model": {"backbone": inner}} | {"model.backbone": inner} | {"class_path": inner}:
+            return _class_in(inner)
+        case str() if found := re.search(r"(?:^|class_path\W+)((?:\w+\.)*[A-Z]\w*)(?![\w./])", setting):
+            return found[1]
     return ""
-
-
-def _fresh_backbone(name: str) -> tuple[str, ...]:
-    """The arguments that choose the class `name` with its defaults; none if `name` is not that of a class."""
-    if not re.fullmatch(r"(\w+\.)*[A-Z]\w*", name):
-        return ()
-    require("." in name or name in backbones.SHIPPED, f"There is no backbone {name}. {OWN_BACKBONE}")
-    return BACKBONE, f"{{class_path: {name}, prior_init_args: discard}}"
