@@ -10,7 +10,7 @@ import torch
 from lightning_rul.calibration import units_needed
 from lightning_rul.data.fleet import Fleet
 from lightning_rul.data.history import BASELINE_ROWS, FEW_ROWS
-from lightning_rul.data.spacing import MOST_PARTS, gaps, recent_spacing
+from lightning_rul.data.spacing import MOST_PARTS, UNLIKE, gaps, recent_spacing
 from lightning_rul.data.table import names
 from lightning_rul.data.table.lives import Lives
 from lightning_rul.data.table.values import is_dates, to_dates
@@ -21,7 +21,6 @@ from lightning_rul.network import RULNetwork
 FAILED = "the unit has failed"
 STALE = 0.2  # of the cap
 BLANK_ROWS = 3
-SPACING = 1.5  # times the widest, or the narrowest, spacing of rows in training
 
 Doubt = tuple[np.ndarray, str]  # the rows that it concerns, and the note
 
@@ -82,9 +81,9 @@ def sampling_doubts(network: RULNetwork, lives: Lives, fleet: Fleet, rows: np.nd
     """The doubts that come from when the rows were taken."""
     timeline, (usual, narrowest, widest, longest) = lives.timeline, network.preprocessor.spacing.tolist()
     step, position = recent_spacing(fleet.age, fleet.position).numpy()[rows], fleet.position.numpy()[rows]
-    odd = (step > SPACING * widest) | (step < narrowest / SPACING)
+    odd = (step > UNLIKE * widest) | (step < narrowest / UNLIKE)
     yield odd & (position >= BLANK_ROWS), "its rows are spaced unlike those in training"
-    long_gap = gaps(fleet.age, fleet.position).numpy() > max(MOST_PARTS * usual, SPACING * longest)
+    long_gap = gaps(fleet.age, fleet.position).numpy() > max(MOST_PARTS * usual, UNLIKE * longest)
     yield _recent(long_gap, rows, position, len(fleet)), "its record has a gap far longer than any in training"
     if (calendar := _calendar(lives)) is not None:
         latest = np.append(np.diff(timeline.unit) != 0, True)[rows]

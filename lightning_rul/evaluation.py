@@ -30,7 +30,7 @@ def calibrate(network: RULNetwork, held_out: HeldOut, outputs: Outputs) -> None:
     failed = fleet.failed[fleet.life[rows]]
     rows, rul = rows[failed], rul[failed]
     unit = torch.from_numpy(np.unique(fleet.units, return_inverse=True)[1])[fleet.life[rows]]
-    kind = network.preprocessor.kind(fleet.age, fleet.position)[rows]
+    kind = held_out.kind_at(rows)
     network.calibration.fit((rul / cap).clamp(0, 1), (fleet.rul[rows] / cap).clamp(max=1), kind, unit)
 
 
@@ -38,7 +38,7 @@ def compare(network: RULNetwork, held_out: HeldOut, outputs: Outputs) -> Outcome
     """The predictions for the whole lives beside their labels."""
     whole = held_out.is_whole(outputs[0])
     (rows, rul, logits), fleet, layout = (part[whole] for part in outputs), held_out.fleet, network.layout
-    kind = network.preprocessor.kind(fleet.age, fleet.position)[rows]
+    kind = held_out.kind_at(rows)
     device = network.calibration.units.device
     assessment = network.assess(rul.to(device), logits.to(device), kind.to(device))
     prediction, low, high, health = (part.cpu() for part in assessment)

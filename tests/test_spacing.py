@@ -54,14 +54,17 @@ def test_missing_rows_do_not_make_predictions_late(predictor, kept):
     whole, thin = (predictor.predict(each.drop(columns="rul"), every_cycle=True) for each in (table, table[rows]))
     shift = thin["rul"].to_numpy() - whole["rul"][rows].to_numpy()
     assert abs(shift[table["rul"][rows] < 80].mean()) < 3
+    label = table["rul"][rows].to_numpy()
+    assert ((thin["rul_low"] <= label) & (label <= thin["rul_high"]))[label < 125].mean() >= 0.9
 
 
 def test_test_and_predict_agree_on_thinned_rows(pump_run, predictor):
     table = simulate_fleet(6, seed=3).query("rul % 4 == 0 and rul >= 20")
     table.to_csv("thin.csv", index=False)
     run(f"test --ckpt_path {pump_run} --data.test_table thin.csv --output metrics.json")
-    miss = predictor.predict(table.drop(columns="rul"))["rul"] - 20
-    assert json.loads(Path("metrics.json").read_text())["test/mae"] == approx(miss.abs().mean(), rel=1e-4)
+    result, scores = predictor.predict(table.drop(columns="rul")), json.loads(Path("metrics.json").read_text())
+    assert scores["test/mae"] == approx((result["rul"] - 20).abs().mean(), rel=1e-4)
+    assert scores["test/interval_width"] == approx((result["rul_high"] - result["rul_low"]).mean(), rel=1e-4)
 
 
 def test_fine_tuning_takes_the_spacing_of_the_new_data(pump_run):

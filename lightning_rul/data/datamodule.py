@@ -250,8 +250,7 @@ class WindowDataModule(pl.LightningDataModule, ABC):
         return self._evaluation(self.read_test_fleet(), partial_records=False)
 
     def _evaluation(self, fleet: Fleet, partial_records: bool) -> EvaluationWindows:
-        held_out = HeldOut.of(self.preprocessor.scaled(fleet), partial_records, self.preprocessor.layout.ages_known)
-        held_out = held_out.filled(self.preprocessor.spacing)
+        held_out = HeldOut.of(fleet, self.preprocessor, partial_records)
         return EvaluationWindows(held_out, self.preprocessor, self._placement(), self._rows_read)
 
     def _placement(self) -> Placement:

@@ -1,12 +1,13 @@
 """The rows on which a model is scored and calibrated."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
 from lightning_rul.data.fleet import Fleet
 from lightning_rul.data.history import BASELINE_ROWS, LONG_ROWS
+from lightning_rul.data.preprocessor import Preprocessor
 from lightning_rul.data.spacing import with_gaps_filled
 
 CUTS = 10  # partial records made of each life
@@ -23,11 +24,13 @@ class HeldOut:
 
     fleet: Fleet
     rows: Tensor  # [M] the rows to predict, ascending
+    kind: Tensor  # [M] of the record behind each
     source: Tensor  # [U] the whole life that each record of `fleet` was taken from
 
     @classmethod
-    def of(cls, fleet: Fleet, partial_records: bool, ages_known: bool) -> "HeldOut":
-        """Every row of the scaled `fleet`, with or without partial records."""
+    def of(cls, fleet: Fleet, preprocessor: Preprocessor, partial_records: bool) -> "HeldOut":
+        """Every row of the raw `fleet`, with or without partial records."""
+        fleet, ages_known = preprocessor.scaled(fleet), preprocessor.layout.ages_known
         whole = torch.arange(len(fleet.units))
         cut = whole[fleet.failed & partial_records][:CUT_LIVES].repeat_interleave(CUTS)
         number = torch.arange(len(cut))
@@ -40,12 +43,13 @@ class HeldOut:
         if ages_known:  # a long record that starts at age 0 is then taken at its word
             sampled &= ~posing[records.life] | (records.position < BASELINE_ROWS)
         rows = (sampled | (records.life < len(whole))).nonzero()[:, 0]
-        return cls(records.renumbered(posing), rows, source)
+        records = records.renumbered(posing)
+        filled, given = with_gaps_filled(records, preprocessor.spacing)
+        return cls(filled, given[rows], preprocessor.kind(records.age, records.position)[rows], source)
 
-    def filled(self, spacing: Tensor) -> "HeldOut":
-        """The same rows to predict, with the gaps between them filled."""
-        fleet, given = with_gaps_filled(self.fleet, spacing)
-        return replace(self, fleet=fleet, rows=given[self.rows])
+    def kind_at(self, rows: Tensor) -> Tensor:
+        """The kind of record behind each of `rows`, which are among those to predict."""
+        return self.kind[torch.searchsorted(self.rows, rows)]
 
     def is_whole(self, rows: Tensor) -> Tensor:
         """Which of `rows` belong to a whole life."""

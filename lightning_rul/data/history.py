@@ -57,12 +57,13 @@ def history_channels(z: Tensor, age: Tensor, position: Tensor, window: int) -> T
     return torch.cat([baseline, *drifts, clocks], 1)
 
 
-def record_kind(age: Tensor, position: Tensor, ages_known: bool) -> Tensor:
+def record_kind(age: Tensor, position: Tensor, sparse: Tensor, ages_known: bool) -> Tensor:
     """[N] How much of its unit's past each row has; `age` is in multiples of the RUL cap.
 
-    0: all of it, and more than the baseline. 1: more than the baseline, from a late start. 2: the baseline at most.
-    3: a handful of rows. Where ages are not known, any record that is not long may have started late.
+    0: all of it, and more than the baseline. 1: more than the baseline, from a late start. 2: the baseline at most,
+    or rows that are `sparse`. 3: a handful of rows. Where ages are not known, any record that is not long may have
+    started late.
     """
     first = torch.arange(age.shape[0], device=age.device) - position
     late = (age[first] >= LATE_START if ages_known else position < LONG_ROWS).long()
-    return torch.where(position < BASELINE_ROWS, 2 + (position < FEW_ROWS).long(), late)
+    return torch.where((position < BASELINE_ROWS) | sparse, 2 + (position < FEW_ROWS).long(), late)

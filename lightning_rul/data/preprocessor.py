@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from lightning_rul.data.conditions import find_conditions
 from lightning_rul.data.fleet import Fleet
 from lightning_rul.data.history import CLOCKS, PER_SENSOR, history_channels, record_kind
-from lightning_rul.data.spacing import fill_gaps, spacing_of
+from lightning_rul.data.spacing import fill_gaps, is_sparse, spacing_of
 
 LINEAR_RANGE = 6.0  # standard deviations; larger values are compressed
 FIT_ROWS = 200_000
@@ -132,8 +132,9 @@ class Preprocessor(nn.Module):
         return (sensors - self.mean.index_select(0, condition)) * self.gain.index_select(0, condition), distance
 
     def kind(self, age: Tensor, position: Tensor) -> Tensor:
-        """[N] How much of its unit's past each row has, from its time since `origin`: see `record_kind`."""
-        return record_kind(age / self.layout.max_rul, position, self.layout.ages_known)
+        """[N] How much of its unit's past each row on the host has, from its time since `origin`: see `record_kind`."""
+        sparse = is_sparse(age, position, self.spacing.cpu())
+        return record_kind(age / self.layout.max_rul, position, sparse, self.layout.ages_known)
 
     def channels(self, z: Tensor, age: Tensor, position: Tensor) -> Tensor:
         """[N, layout.channels] The network's input rows, from z-scores and time since `origin`."""
@@ -154,8 +155,10 @@ class Preprocessor(nn.Module):
 
     def forward(self, readings: Tensor, age: Tensor, position: Tensor) -> Prepared:
         """The network's input rows, from raw ones on the host."""
-        z, age, position, given = fill_gaps(self.scale(readings, position), age - self.origin, position, self.spacing)
-        return Prepared(self.channels(z, age, position), position, given, self.kind(age, position)[given])
+        age = age - self.origin
+        filled = fill_gaps(self.scale(readings, position), age, position, self.spacing)
+        channels = self.channels(filled.z, filled.age, filled.position)
+        return Prepared(channels, filled.position, filled.given, self.kind(age, position))
 
 
 def compress(values: Tensor) -> Tensor:

@@ -14,6 +14,7 @@ from lightning_rul.data.fleet import Fleet
 from lightning_rul.data.history import BASELINE_ROWS
 
 MOST_PARTS = 20  # into which one gap is divided
+UNLIKE = 1.5  # times the widest, or the narrowest, spacing in training
 
 
 def recent_spacing(age: Tensor, position: Tensor) -> Tensor:
@@ -32,6 +33,11 @@ def spacing_of(fleet: Fleet) -> Tensor:
     spacing = recent_spacing(fleet.age, fleet.position).where(fleet.position > 0, torch.nan)
     quantiles = spacing[:: 1 + len(fleet) // 1_000_000].nanquantile(spacing.new_tensor([0.5, 0.01, 0.99]))
     return torch.cat([quantiles.nan_to_num(torch.inf), gaps(fleet.age, fleet.position).max()[None]])
+
+
+def is_sparse(age: Tensor, position: Tensor, spacing: Tensor) -> Tensor:
+    """[N] Whether the rows up to each lie further apart than they did in training."""
+    return recent_spacing(age, position) > UNLIKE * spacing[2]
 
 
 def parts_of_gaps(age: Tensor, position: Tensor, spacing: Tensor) -> Tensor:
