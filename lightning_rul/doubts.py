@@ -108,6 +108,8 @@ def _calendar(lives: Lives) -> np.ndarray | None:
 
 def _recent(flags: np.ndarray, rows: np.ndarray, position: np.ndarray, span: int) -> np.ndarray:
     """Whether any of the `span` rows of the same life up to each of `rows` is flagged."""
+    if not flags.any():
+        return np.zeros(len(rows), bool)
     total, start = flags.cumsum(), rows - np.minimum(position, span - 1)
     return (total[rows] > total[start]) | flags[start]
 

@@ -2,7 +2,6 @@
 
 import numpy as np
 import torch
-from scipy.cluster.vq import kmeans
 from torch import Tensor
 
 from lightning_rul.errors import require
@@ -17,6 +16,8 @@ def find_conditions(settings: Tensor, count: int | None) -> Tensor:
 
     Without a `count`, K is the least number of clusters that explains the settings, or 1 if none does.
     """
+    from scipy.cluster.vq import kmeans  # slow to import, and prediction needs none of it
+
     rng = np.random.default_rng(0)
     points = rng.choice(settings.numpy(), min(len(settings), SAMPLE_ROWS), replace=False)
     distinct = len(np.unique(points, axis=0)) if points.shape[1] else 1

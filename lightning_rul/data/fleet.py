@@ -131,6 +131,8 @@ class Fleet:
 
     def spans(self, rows: int) -> list[slice]:
         """The rows of each of the `blocks`."""
+        if len(self) <= rows:
+            return [slice(0, len(self))]
         return [slice(int(self.first[lives[0]]), int(self.last[lives[-1]]) + 1) for lives in self.blocks(rows)]
 
     def column(self, names: Sequence[str]) -> Tensor:

@@ -222,7 +222,7 @@ def _tidy(table: pd.DataFrame, source: Any, decimal: str | None) -> pd.DataFrame
     for name, kind in zip(names, kinds, strict=True):
         if kind == np.dtype(object) and not all(map(pd.api.types.is_scalar, table[name].dropna()[:10])):
             table[name] = table[name].astype(str)  # lists, such as spectra, are then left out like any long text
-    filled = table.notna().to_numpy()
+    filled = ~table.isna().to_numpy(bool)
     # A row with one cell is a remark, and one that repeats the header is where two exports were joined.
     keep = filled.sum(1) > 1
     if len(names) > 1 and not any(pd.api.types.is_numeric_dtype(kind) for kind in kinds[:2]):

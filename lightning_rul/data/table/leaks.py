@@ -39,7 +39,10 @@ class LeakFinder:
                 ("the share of life used", (age - start) / (end - start)),
                 ("the share of life used", (rows_seen + 1) / length),
             ]
-        self.answers = [(name, pd.Series(values).round(9).rank()) for name, values in answers]
+        # Each in its own order, sorted once for all columns. The index keeps the rows.
+        self.answers = [
+            (name, pd.Series(values).round(9).rank().sort_values(kind="stable")) for name, values in answers
+        ]
 
     def reason(self, values: np.ndarray) -> str | None:
         """Why the column `values` [N] must not be a feature, if it must not. Text is given as numbered categories."""
@@ -76,6 +79,7 @@ class LeakFinder:
         return not ((steps > 0).any() and (steps < 0).any())
 
     def _follows(self, ranks: pd.Series, answer: pd.Series) -> bool:
+        ranks = ranks.take(answer.index)
         known = ranks.notna() & answer.notna()
         ranks, answer, count = ranks[known], answer[known], ranks[known].nunique()
         if count < 2 or answer.nunique() < 2:
@@ -86,10 +90,10 @@ class LeakFinder:
             return bool((low > high[low.index].shift()).iloc[1:].all())
         match = abs(ranks.corr(answer))
         if match > NEARLY:  # where lives are alike, a mere counter of age comes as near
-            return bool(self.age[known].nunique() < 2 or match > abs(ranks.corr(self.age[known])))
+            age = self.age.take(ranks.index)
+            return bool(age.nunique() < 2 or match > abs(ranks.corr(age)))
         # A capped or binned answer: never turning back as the answer grows, and equal where that is equal.
-        order = np.argsort(answer.to_numpy(), kind="stable")
-        steps, ties = np.diff(ranks.to_numpy()[order]), np.diff(answer.to_numpy()[order]) == 0
+        steps, ties = np.diff(ranks.to_numpy()), np.diff(answer.to_numpy()) == 0
         return bool(((steps >= 0).all() or (steps <= 0).all()) and not steps[ties].any())
 
     def _tells_outcome(self, values: np.ndarray) -> bool:

@@ -39,6 +39,8 @@ def natural(name: str) -> list[tuple[int, str]]:
 
 def find(name: str, columns: Iterable[str]) -> str | None:
     """The column called `name`. "Time" also finds "time (h)" if that is the only such; "time (s)" does not."""
+    if name in (columns := list(columns)):
+        return name
     keys = {key(column): column for column in columns}
     if key(name) in keys:
         return keys[key(name)]
