@@ -1,8 +1,9 @@
 """The default model beside LightGBM, each with the same training and validation units.
 
-    python benchmarks/boosting.py [FLEET ...]
+    python benchmarks/boosting.py [FLEET ...]    5-fold cross-validation by unit, scored on every window
+    python benchmarks/boosting.py --test         LightGBM on C-MAPSS's test engines, as accuracy.py scores the default
 
-It is 5-fold cross-validation by unit, scored on every window. The real tables are under LIGHTNING_RUL_TABLES.
+The real tables are under LIGHTNING_RUL_TABLES.
 """
 
 import logging
@@ -22,6 +23,7 @@ import torch
 from lightning_rul import CMAPSSDataModule, DualTaskModule, FleetDataModule, SimulatedDataModule
 from lightning_rul.data.datamodule import WindowDataModule
 from lightning_rul.data.windows import gather_windows
+from lightning_rul.metrics.windows import nasa_terms
 from lightning_rul.runs.arguments import TRAINER_DEFAULTS
 from lightning_rul.runs.checkpoints import BestAndLast
 
@@ -118,24 +120,42 @@ def boosted(data: WindowDataModule, features) -> torch.Tensor:
     return torch.from_numpy(best.predict(features(data, test).numpy(), num_threads=1)).clamp(0, cap)
 
 
-def score(name: str, number: int) -> list[dict]:
-    torch.set_num_threads(1)
-    warnings.simplefilter("ignore")
-    logging.disable(logging.INFO)
+def cross_validated(name: str, number: int) -> list[dict]:
     data = Fold(FLEETS[name](), number)
     test, cap = data.read_test_fleet(), data.layout.max_rul
-    predictions = {f"LightGBM, {each.__name__}": boosted(data, each) for each in (window_statistics, history_channels)}
-    predictions["lightning-rul"] = network(data)
+    predictions = baselines(data) | {"lightning-rul": network(data)}
     misses = {model: (values - test.rul.clamp(max=cap)).double() for model, values in predictions.items()}
+    return [{"fleet": f"{name}, cap {cap:g}", "model": model, "rmse": rmse(miss)} for model, miss in misses.items()]
+
+
+def tested(subset: str, seed: int) -> list[dict]:
+    data = CMAPSSDataModule(subset, seed=seed)
+    test, cap = data.read_test_fleet(), data.layout.max_rul
+    misses = {model: (values - test.rul.clamp(max=cap))[test.last] for model, values in baselines(data).items()}
     return [
-        {"fleet": f"{name}, cap {cap:g}", "model": model, "rmse": miss.square().mean().sqrt().item()}
+        {"fleet": subset, "model": model, "rmse": rmse(miss), "nasa_score": nasa_terms(miss).sum().item()}
         for model, miss in misses.items()
     ]
 
 
+def baselines(data: WindowDataModule) -> dict[str, torch.Tensor]:
+    return {f"LightGBM, {each.__name__}": boosted(data, each) for each in (window_statistics, history_channels)}
+
+
+def rmse(miss: torch.Tensor) -> float:
+    return miss.square().mean().sqrt().item()
+
+
+def quiet_on_one_core() -> None:
+    torch.set_num_threads(1)
+    warnings.simplefilter("ignore")
+    logging.disable(logging.INFO)
+
+
 def main(*names: str) -> None:
-    with ProcessPoolExecutor() as pool:
-        jobs = [pool.submit(score, name, number) for name in names or FLEETS for number in range(FOLDS)]
+    score, fleets = (tested, SUBSETS) if names == ("--test",) else (cross_validated, names or FLEETS)
+    with ProcessPoolExecutor(initializer=quiet_on_one_core) as pool:
+        jobs = [pool.submit(score, name, number) for name in fleets for number in range(FOLDS)]
     scores = pd.DataFrame(row for job in jobs for row in job.result())
     print(scores.groupby(["fleet", "model"], sort=False).agg(["mean", "std"]).round(2).to_string())
 
