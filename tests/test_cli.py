@@ -320,7 +320,8 @@ def test_any_spelling_of_another_backbone_brings_its_defaults(change):
 def test_naming_the_same_backbone_again_keeps_its_settings():
     Path("empty.yaml").write_text("# nothing yet")
     run(f"fit {TINY} --model.backbone.dropout 0.3 --model.backbone.width 5")
-    for first in ("--ckpt_path runs", "--config runs/simulated_0/config.yaml"):
+    Path("own.yaml").write_text("model: {backbone: {init_args: {dropout: 0.3, width: 5}}}")
+    for first in ("--ckpt_path runs", "--config runs/simulated_0/config.yaml", "--config own.yaml"):
         cli = RunCLI("fit", f"{first} --config amnl.yaml --config empty.yaml --model.backbone PooledMLP".split())
         assert cli.model.make_backbone(3).arguments.items() >= {"dropout": 0.3, "width": 5}.items()
 

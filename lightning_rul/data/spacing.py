@@ -18,7 +18,7 @@ UNLIKE = 1.5  # times the widest, or the narrowest, spacing in training
 
 
 def recent_spacing(age: Tensor, position: Tensor) -> Tensor:
-    """[N] The mean time between each row's last `BASELINE_ROWS` predecessors and itself; 0 at a life's first row."""
+    """[N] The mean of the last `BASELINE_ROWS` gaps up to each row; 0 at a life's first row."""
     back = position.clamp(max=BASELINE_ROWS)
     return (age - age[torch.arange(age.shape[0], device=age.device) - back]) / back.clamp(min=1)
 

@@ -79,7 +79,7 @@ def prepared(args: list[str], stored: dict[str, Any]) -> list[str]:
     Where the backbone's class changes, its settings start afresh: one network's `depth` is not another's.
     """
     result, remaining = ["--config", yaml.safe_dump(stored)] if stored else [], iter(_split(args))
-    backbone = _class_in(stored)
+    backbone = _class_in(stored) or backbones.PooledMLP.__name__
     for flag in remaining:
         if flag not in (*CONFIG, *BACKBONE) or (value := next(remaining, None)) is None:
             result.append(flag)
