@@ -10,7 +10,7 @@ import torch
 from lightning_rul.calibration import units_needed
 from lightning_rul.data.fleet import Fleet
 from lightning_rul.data.history import BASELINE_ROWS, FEW_ROWS
-from lightning_rul.data.spacing import MOST_PARTS, UNLIKE, gaps, recent_spacing
+from lightning_rul.data.spacing import MOST_PARTS, UNLIKE, gaps, is_sparse, recent_spacing
 from lightning_rul.data.table import names
 from lightning_rul.data.table.lives import Lives
 from lightning_rul.data.table.values import is_dates, to_dates
@@ -79,9 +79,10 @@ def has_failed(predictions: pd.DataFrame) -> pd.Series:
 
 def sampling_doubts(network: RULNetwork, lives: Lives, fleet: Fleet, rows: np.ndarray) -> Iterator[Doubt]:
     """The doubts that come from when the rows were taken."""
-    timeline, (usual, narrowest, widest, longest) = lives.timeline, network.preprocessor.spacing.tolist()
-    step, position = recent_spacing(fleet.age, fleet.position).numpy()[rows], fleet.position.numpy()[rows]
-    odd = (step > UNLIKE * widest) | (step < narrowest / UNLIKE)
+    timeline, spacing, position = lives.timeline, network.preprocessor.spacing, fleet.position.numpy()[rows]
+    usual, narrowest, _, longest = spacing.tolist()
+    recent = recent_spacing(fleet.age, fleet.position)
+    odd = (is_sparse(recent, spacing) | (recent < narrowest / UNLIKE)).numpy()[rows]
     yield odd & (position >= BLANK_ROWS), "its rows are spaced unlike those in training"
     long_gap = gaps(fleet.age, fleet.position).numpy() > max(MOST_PARTS * usual, UNLIKE * longest)
     yield _recent(long_gap, rows, position, len(fleet)), "its record has a gap far longer than any in training"

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from lightning_rul.data.conditions import find_conditions
 from lightning_rul.data.fleet import Fleet
 from lightning_rul.data.history import CLOCKS, PER_SENSOR, history_channels, record_kind
-from lightning_rul.data.spacing import fill_gaps, is_sparse, spacing_of
+from lightning_rul.data.spacing import fill_gaps, is_sparse, recent_spacing, spacing_of
 
 LINEAR_RANGE = 6.0  # standard deviations; larger values are compressed
 FIT_ROWS = 200_000
@@ -133,7 +133,7 @@ class Preprocessor(nn.Module):
 
     def kind(self, age: Tensor, position: Tensor) -> Tensor:
         """[N] How much of its unit's past each row on the host has, from its time since `origin`: see `record_kind`."""
-        sparse = is_sparse(age, position, self.spacing.cpu())
+        sparse = is_sparse(recent_spacing(age, position), self.spacing.cpu())
         return record_kind(age / self.layout.max_rul, position, sparse, self.layout.ages_known)
 
     def channels(self, z: Tensor, age: Tensor, position: Tensor) -> Tensor:

@@ -17,15 +17,15 @@ MOST_PARTS = 20  # into which one gap is divided
 UNLIKE = 1.5  # times the widest, or the narrowest, spacing in training
 
 
-def recent_spacing(age: Tensor, position: Tensor) -> Tensor:
-    """[N] The mean of the last `BASELINE_ROWS` gaps up to each row; 0 at a life's first row."""
-    back = position.clamp(max=BASELINE_ROWS)
+def recent_spacing(age: Tensor, position: Tensor, span: int = BASELINE_ROWS) -> Tensor:
+    """[N] The mean of the last `span` gaps up to each row; 0 at a life's first row."""
+    back = position.clamp(max=span)
     return (age - age[torch.arange(age.shape[0], device=age.device) - back]) / back.clamp(min=1)
 
 
 def gaps(age: Tensor, position: Tensor) -> Tensor:
     """[N] The time since the row before; 0 at a life's first row."""
-    return age - age[torch.arange(age.shape[0], device=age.device) - position.clamp(max=1)]
+    return recent_spacing(age, position, span=1)
 
 
 def spacing_of(fleet: Fleet) -> Tensor:
@@ -35,9 +35,9 @@ def spacing_of(fleet: Fleet) -> Tensor:
     return torch.cat([quantiles.nan_to_num(torch.inf), gaps(fleet.age, fleet.position).max()[None]])
 
 
-def is_sparse(age: Tensor, position: Tensor, spacing: Tensor) -> Tensor:
-    """[N] Whether the rows up to each lie further apart than they did in training."""
-    return recent_spacing(age, position) > UNLIKE * spacing[2]
+def is_sparse(recent: Tensor, spacing: Tensor) -> Tensor:
+    """Whether rows with this `recent_spacing` lie further apart than they did in training."""
+    return recent > UNLIKE * spacing[2]
 
 
 def parts_of_gaps(age: Tensor, position: Tensor, spacing: Tensor) -> Tensor:

@@ -2,6 +2,7 @@
 
 import difflib
 import re
+from pathlib import Path
 from typing import Any, NoReturn
 
 import yaml
@@ -85,9 +86,7 @@ def prepared(args: list[str], stored: dict[str, Any]) -> list[str]:
             result.append(flag)
             continue
         if flag in CONFIG:
-            settings = read_config(path := find_config(value))
-            study = f"{value} is a study. Run it with: lightning-rul study --config {value} --output DIR"
-            require(STUDY_KEYS.isdisjoint(settings), study)
+            path, settings = _run_config(value)
             pair, named = [flag, str(path)] if settings else [], _class_in(settings)
         else:
             pair, named = [flag, value], _class_in(value)
@@ -96,6 +95,16 @@ def prepared(args: list[str], stored: dict[str, Any]) -> list[str]:
             result += [BACKBONE[0], f"{{class_path: {named}, prior_init_args: discard}}"]
         result, backbone = result + pair, named or backbone
     return result
+
+
+def _run_config(name: str) -> tuple[Path, dict[str, Any]]:
+    """The file of the config `name`, and its settings, which must not be those of a study."""
+    settings = read_config(path := find_config(name))
+    require(
+        STUDY_KEYS.isdisjoint(settings),
+        f"{name} is a study. Run it with: lightning-rul study --config {name} --output DIR",
+    )
+    return path, settings
 
 
 def _class_in(setting: Any) -> str:
