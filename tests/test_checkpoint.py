@@ -9,15 +9,13 @@ import fsspec
 import pandas as pd
 import pytest
 import torch
-from helpers import finish, run, start, tiny_data, train, trainer
+from helpers import finish, start, tiny_data, train, trainer
 from torch import nn
 
 from lightning_rul import DualTaskModule, Predictor
 from lightning_rul.checkpoint import FORMAT, KEY, Checkpoint
 from lightning_rul.errors import UserError
-from lightning_rul.run_folder import read_curves
 
-STORED = Path(__file__).parent / "formats"
 DIE_WHILE_SAVING = """
 import os, pathlib, signal
 from lightning_rul.checkpoint_io import AtomicCheckpointIO
@@ -30,17 +28,6 @@ def write_half(path, content):
 pathlib.Path.write_bytes = write_half
 AtomicCheckpointIO().save_checkpoint({"step": 2}, "model.ckpt")
 """
-
-
-@pytest.mark.parametrize("version", range(1, FORMAT + 1))
-def test_a_checkpoint_of_each_format_predicts_as_it_did_and_resumes(version):
-    stored = STORED / str(version)
-    result = Predictor.load(stored / "model.ckpt").predict(stored / "rows.csv")
-    expected = pd.read_csv(stored / "expected.csv", dtype={"unit": str})
-    pd.testing.assert_frame_equal(result, expected, check_dtype=False, atol=1e-3)
-    run(f"fit --ckpt_path {stored}/model.ckpt --trainer.max_epochs 3")
-    assert list(read_curves("runs/simulated_0")["train/loss"].index) == list(range(20, 30))
-    assert Checkpoint.read("runs").content["global_step"] == 30
 
 
 def altered(tiny_run, change):

@@ -1,0 +1,109 @@
+"""What users stored with a release opens whole."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pandas as pd
+import pytest
+import torch
+from helpers import run, tiny_data, train
+from pytest import approx
+
+from lightning_rul import DualTaskModule, Predictor, read_curves
+from lightning_rul.study import Results
+from lightning_rul.study.output import write_results
+
+SAMPLES = Path(__file__).parent / "formats"
+MODELS = {
+    "run": "machines.csv",
+    "table": "pumps_today.csv",
+    "lstm": "machines.csv",
+    "layers.ckpt": "machines.csv",
+}
+RUN_FOLDERS = ["run", "table", "lstm"]
+
+
+@pytest.fixture(autouse=True)
+def _copy_of_the_samples(tmp_path):
+    shutil.copytree(SAMPLES / "5943ee5", tmp_path, dirs_exist_ok=True)
+
+
+def content(checkpoint):
+    return torch.load(checkpoint, weights_only=True)
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_a_model_predicts_as_it_did(model):
+    run(f"predict --ckpt_path {model} --input {MODELS[model]} --output now.csv --every_cycle true")
+    expected = pd.read_csv(f"predicted/{Path(model).stem}.csv")
+    pd.testing.assert_frame_equal(pd.read_csv("now.csv"), expected, atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("model", "texts"),
+    [
+        ("run", ["7 of 7 units are running", "Gradient tail"]),
+        ("table", ["2 of 10 units are running", "RUL is in days", "6 that did are left out"]),
+        ("lstm", ["7 of 7 units are running", "Loss"]),
+        ("layers.ckpt", ["7 of 7 units are running"]),
+    ],
+)
+def test_a_model_reports_on_its_own_data(model, texts):
+    run(f"report --ckpt_path {model} --output report.html")
+    page = Path("report.html").read_text(encoding="utf-8")
+    assert [text for text in texts if text not in page] == []
+
+
+@pytest.mark.parametrize("folder", RUN_FOLDERS)
+def test_a_run_validates_to_the_score_that_it_logged(folder):
+    run(f"validate --ckpt_path {folder} --output scores.json")
+    scores = json.loads(Path("scores.json").read_text())
+    assert scores["val/rmse"] == approx(read_curves(folder)["val/rmse"].min(), rel=1e-4)
+
+
+@pytest.mark.parametrize("folder", RUN_FOLDERS)
+def test_a_run_carries_on_in_its_folder_without_trust(folder):
+    curve_before = read_curves(folder)["train/loss"]
+    before = content(f"{folder}/checkpoints/last.ckpt")
+    run(f"fit --ckpt_path {folder} --trainer.max_epochs 3")
+    curve = read_curves(folder)["train/loss"]
+    after = content(f"{folder}/checkpoints/last.ckpt")
+    assert list(curve.index) == list(range(30))
+    assert curve[:20].equals(curve_before)
+    assert after["optimizer_states"][0]["state"][0]["step"] == 30
+    assert after["lightning_rul"]["source"] == before["lightning_rul"]["source"]
+
+
+@pytest.mark.parametrize("folder", RUN_FOLDERS)
+def test_a_runs_config_trains_that_run_again(folder):
+    run(f"fit --config {folder}/config.yaml --run_name again")
+    again = read_curves("again")["train/loss"]
+    assert again.tolist() == approx(read_curves(folder)["train/loss"].tolist(), rel=1e-3)
+
+
+def test_a_model_from_python_carries_on_there():
+    data = tiny_data(window=4)
+    done = train(data, DualTaskModule(), ckpt_path="layers.ckpt", max_epochs=3)
+    assert [step for step, _ in done.logger.points["train/loss"]] == list(range(20, 30))
+
+
+def test_a_studys_results_give_its_tables_again():
+    runs = {}
+    for w_max in (1, 2):
+        for seed in (0, 1):
+            (folder,) = Path("study/runs").glob(f"simulated_w_max={w_max}@*_seed{seed}")
+            runs["simulated", f"w_max={w_max}", seed] = json.loads((folder / "result.json").read_text())
+    write_results(Results(runs, "w_max=1", []), Path("now"))
+    for name in ("results.csv", "differences.csv"):
+        pd.testing.assert_frame_equal(pd.read_csv(f"now/{name}"), pd.read_csv(f"study/{name}"))
+
+
+def test_the_first_sample_predicts_as_it_did_and_resumes():
+    stored = SAMPLES / "1"
+    result = Predictor.load(stored / "model.ckpt").predict(stored / "rows.csv")
+    expected = pd.read_csv(stored / "expected.csv", dtype={"unit": str})
+    pd.testing.assert_frame_equal(result, expected, check_dtype=False, atol=1e-3)
+    run(f"fit --ckpt_path {stored}/model.ckpt --trainer.max_epochs 3")
+    assert list(read_curves("runs/simulated_0")["train/loss"].index) == list(range(20, 30))
+    assert content("runs/simulated_0/checkpoints/last.ckpt")["global_step"] == 30
