@@ -24,8 +24,8 @@ from lightning_rul import CMAPSSDataModule, DualTaskModule, FleetDataModule, Sim
 from lightning_rul.data.datamodule import WindowDataModule
 from lightning_rul.data.windows import gather_windows
 from lightning_rul.metrics.windows import nasa_terms
-from lightning_rul.runs.arguments import TRAINER_DEFAULTS
-from lightning_rul.runs.checkpoints import BestAndLast
+from lightning_rul.training.arguments import TRAINER_DEFAULTS
+from lightning_rul.training.checkpoints import BestAndLast
 
 FOLDS = 5
 SUBSETS = ["FD001", "FD002", "FD003", "FD004"]

@@ -56,7 +56,7 @@ def from_python() -> dict[str, float]:
     import pytorch_lightning as pl
 
     from lightning_rul import DualTaskModule, FleetDataModule, Predictor
-    from lightning_rul.export import export_onnx
+    from lightning_rul.inference.onnx import export_onnx
     from lightning_rul.report import write_report
     from lightning_rul.study import Plan, run_study
 

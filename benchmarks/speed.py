@@ -24,8 +24,8 @@ from stopwatch import Stopwatch, timed_fit
 from textbook import Textbook, loaders
 
 from lightning_rul import CMAPSSDataModule, Predictor
-from lightning_rul.hardware import cpu_has_bf16
-from lightning_rul.runs.arguments import RunCLI
+from lightning_rul.common.hardware import cpu_has_bf16
+from lightning_rul.training.arguments import RunCLI
 
 HERE = Path(__file__).absolute().parent
 

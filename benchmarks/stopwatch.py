@@ -7,8 +7,8 @@ from pathlib import Path
 import pytorch_lightning as pl
 import torch
 
-from lightning_rul.runs.arguments import RunCLI
-from lightning_rul.runs.fit import fit
+from lightning_rul.training.arguments import RunCLI
+from lightning_rul.training.fit import fit
 
 WARM_UP = 5
 

@@ -6,9 +6,9 @@ from torch import nn
 from lightning_rul import DualTaskModule
 from lightning_rul.backbones import TCN, BookNetwork, Channels, PlainLSTM, PlainTransformer, PooledMLP
 from lightning_rul.backbones.book import attend_from_last, drop
-from lightning_rul.data.preprocessor import Layout, Preprocessor
 from lightning_rul.errors import UserError
-from lightning_rul.network import RULNetwork
+from lightning_rul.features.preprocessor import Layout, Preprocessor
+from lightning_rul.model.network import RULNetwork
 
 
 def book_network():

@@ -13,12 +13,12 @@ from helpers import finish, start, tiny_data, train, trainer
 from torch import nn
 
 from lightning_rul import DualTaskModule, Predictor
-from lightning_rul.checkpoint import FORMAT, KEY, Checkpoint
 from lightning_rul.errors import UserError
+from lightning_rul.model.checkpoint import FORMAT, KEY, Checkpoint
 
 DIE_WHILE_SAVING = """
 import os, pathlib, signal
-from lightning_rul.checkpoint_io import AtomicCheckpointIO
+from lightning_rul.training.checkpoint_io import AtomicCheckpointIO
 
 def write_half(path, content):
     with path.open("wb") as file:
@@ -57,7 +57,7 @@ def test_a_checkpoint_runs_no_code(tiny_run, refused):
     [
         lambda own: own["data"].update(class_path="marker.Data"),
         lambda own: own["config"]["model"].update(weight_fn="marker.weight"),
-        lambda own: own["config"]["model"].update(weight_fn="lightning_rul.files.os.getcwd"),
+        lambda own: own["config"]["model"].update(weight_fn="lightning_rul.common.files.os.getcwd"),
         lambda own: own["config"]["model"].update(weight_fn="{class_path: marker.Weight}"),
         lambda own: own["config"]["trainer"].update(callbacks=[{"class_path": "marker.Callback"}]),
     ],

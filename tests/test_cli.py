@@ -16,9 +16,9 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from tensorboard.plugins.hparams import metadata
 
 from lightning_rul.backbones import TCN
-from lightning_rul.checkpoint import Checkpoint
-from lightning_rul.run_folder import read_curves
-from lightning_rul.runs.arguments import RunCLI
+from lightning_rul.model.checkpoint import Checkpoint
+from lightning_rul.training.arguments import RunCLI
+from lightning_rul.training.run_folder import read_curves
 
 TAGS = [
     "train/loss",

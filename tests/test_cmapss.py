@@ -15,8 +15,8 @@ from pytest import approx
 
 from lightning_rul import CMAPSSDataModule, Predictor
 from lightning_rul.data import download
-from lightning_rul.data.nasa import COLUMNS
 from lightning_rul.errors import UserError
+from lightning_rul.tables.nasa import COLUMNS
 
 
 @pytest.fixture

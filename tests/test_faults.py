@@ -12,8 +12,8 @@ import pytest
 from helpers import PAUSE, TINY, assert_identical, finish, run, start, wait_for, weights
 from pytest import approx
 
-from lightning_rul.checkpoint import Checkpoint
-from lightning_rul.run_folder import new_folder, read_curves
+from lightning_rul.model.checkpoint import Checkpoint
+from lightning_rul.training.run_folder import new_folder, read_curves
 
 LONG = f"{TINY} --data.steps_per_epoch 70 --trainer.max_epochs 4"
 LAST = "checkpoints/last.ckpt"

@@ -6,7 +6,6 @@ import torch
 from pytest import approx
 
 from lightning_rul import amnl_loss, stability_stats
-from lightning_rul.evaluation import benchmark_scores
 from lightning_rul.losses import LinearDecay
 from lightning_rul.metrics import (
     AlphaLambda,
@@ -20,6 +19,7 @@ from lightning_rul.metrics import (
     OvershootTracker,
     PrognosticHorizon,
 )
+from lightning_rul.training.evaluation import benchmark_scores
 
 REFERENCE = {
     1: ([0.0490, 0.1979, 3.757], [70.067, 43.447, 0.6127]),

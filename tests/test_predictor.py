@@ -9,11 +9,11 @@ from helpers import SMALL, run, train
 from pytest import approx
 
 from lightning_rul import DualTaskModule, FleetDataModule, Predictor
-from lightning_rul.calibration import Calibration
 from lightning_rul.data.simulator import simulate_fleet
-from lightning_rul.data.table.cells import FileFormat
 from lightning_rul.errors import UserError
-from lightning_rul.spreadsheet import write_csv
+from lightning_rul.model.calibration import Calibration
+from lightning_rul.tables.cells import FileFormat
+from lightning_rul.tables.spreadsheet import write_csv
 
 COLUMNS = ["unit", "time", "rul", "rul_low", "rul_high", "health", "p_healthy", "p_degrading", "p_critical", "note"]
 NUMBERS = ["rul", "rul_low", "rul_high", "p_critical"]
@@ -215,7 +215,7 @@ def test_under_a_calendar_the_intervals_hold_for_the_last_weeks_of_a_record():
 def test_predictions_do_not_depend_on_the_size_of_a_block(predictor, pumps, monkeypatch):
     table = pumps.assign(flow=pumps["flow"] * (1 + 9 * (pumps["unit"] == 4)))
     whole = predictor.predict(table, every_cycle=True)
-    for module in ("predictor", "doubts"):
+    for module in ("inference.predictor", "inference.warnings"):
         monkeypatch.setattr(f"lightning_rul.{module}.BLOCK_ROWS", 150)
     pd.testing.assert_frame_equal(predictor.predict(table, every_cycle=True), whole, atol=1e-3)
 

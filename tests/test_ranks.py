@@ -10,7 +10,7 @@ from helpers import TINY, finish, free_port, start
 from on_ranks import FITS
 from pytest import approx
 
-from lightning_rul.run_folder import read_curves
+from lightning_rul.training.run_folder import read_curves
 
 TORCHRUN = [sys.executable, "-m", "torch.distributed.run", "--master-addr", "127.0.0.1"]
 

@@ -11,7 +11,7 @@ from pytest import approx
 
 from lightning_rul import FleetDataModule, Predictor
 from lightning_rul.data.simulator import simulate_fleet
-from lightning_rul.data.spacing import fill_gaps
+from lightning_rul.features.spacing import fill_gaps
 
 
 def filled(age, position, usual):

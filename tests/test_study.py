@@ -12,13 +12,13 @@ from helpers import PAUSE, SMALL, finish, run, start, wait_for
 from pytest import approx
 from scipy import stats
 
-from lightning_rul.config_files import PACKAGE, SHIPPED
 from lightning_rul.data.simulator import simulate_fleet
-from lightning_rul.run_folder import read_curves
-from lightning_rul.runs.arguments import RunCLI
+from lightning_rul.recipes.files import PACKAGE, SHIPPED
 from lightning_rul.study import Plan, Results
 from lightning_rul.study.fingerprint import fingerprint
 from lightning_rul.study.statistics import influence, paired_interval
+from lightning_rul.training.arguments import RunCLI
+from lightning_rul.training.run_folder import read_curves
 
 STUDY = "base: demo.yaml\ngrid: {model.weight_fn.w_max: [1, 5]}\nseeds: [0, 1]\n"
 COMMAND = f"study --config study.yaml --output out --workers 2 --data.units 12 --data.test_units 7 {SMALL}"
@@ -93,7 +93,7 @@ def test_settings_data_and_code_each_change_the_fingerprint(monkeypatch, tmp_pat
     keys.append(key())
     monkeypatch.setattr("lightning_rul.study.fingerprint.PACKAGE", shutil.copytree(PACKAGE, tmp_path / "copy"))
     assert key() == keys[-1]
-    Path("copy/data/history.py").write_text("LONG_SPAN = 5")
+    Path("copy/features/history.py").write_text("LONG_SPAN = 5")
     assert len({*keys, key()}) == 7
 
 

@@ -11,9 +11,9 @@ from helpers import assert_identical
 
 from lightning_rul import CMAPSSDataModule, FleetDataModule
 from lightning_rul.data.simulator import simulate_fleet
-from lightning_rul.data.table import cells, records
-from lightning_rul.data.table.names import key
 from lightning_rul.errors import UserError
+from lightning_rul.tables import cells, records
+from lightning_rul.tables.names import key
 
 CLEAN = simulate_fleet(4).round(4).query("rul < 45").assign(cycle=lambda t: 45 - t["rul"]).reset_index(drop=True)
 CLEAN = CLEAN[["unit", "cycle", "rul", "temperature", "pressure", "flow"]].assign(

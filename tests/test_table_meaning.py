@@ -7,10 +7,10 @@ from helpers import SMALL, run, trainer
 from pytest import approx
 
 from lightning_rul import DualTaskModule, FleetDataModule, Predictor, read_curves
-from lightning_rul.checkpoint import Checkpoint
-from lightning_rul.data.lifetimes import Survival
 from lightning_rul.data.simulator import SENSORS, simulate_fleet
 from lightning_rul.errors import UserError
+from lightning_rul.fleet.lifetimes import Survival
+from lightning_rul.model.checkpoint import Checkpoint
 
 N = np.nan
 

@@ -9,12 +9,12 @@ import torch
 from helpers import assert_identical, tiny_data
 from pytest import approx
 
-from lightning_rul.data.augmentation import Augmentation, local_trend
-from lightning_rul.data.fleet import Fleet
-from lightning_rul.data.history import history_channels
-from lightning_rul.data.preprocessor import Layout, Preprocessor
 from lightning_rul.data.windows import Placement, TrainingWindows, gather_windows
 from lightning_rul.errors import UserError
+from lightning_rul.features.augmentation import Augmentation, local_trend
+from lightning_rul.features.history import history_channels
+from lightning_rul.features.preprocessor import Layout, Preprocessor
+from lightning_rul.fleet.fleet import Fleet
 
 
 def ramps(*lengths, **columns):

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from lightning_rul.backbones.base import Backbone
 from lightning_rul.backbones.lstm import run_lstm
-from lightning_rul.cycles import HEALTH_STATES, MAX_RUL
+from lightning_rul.common.cycles import HEALTH_STATES, MAX_RUL
 
 
 class BookNetwork(Backbone):

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from lightning_rul.backbones.base import Backbone
-from lightning_rul.hardware import cpu_has_bf16
+from lightning_rul.common.hardware import cpu_has_bf16
 
 
 class PlainLSTM(Backbone):

@@ -7,9 +7,9 @@ import torch
 
 from lightning_rul.data.datamodule import WindowDataModule
 from lightning_rul.data.download import locate, read_file
-from lightning_rul.data.fleet import Fleet
-from lightning_rul.data.nasa import SENSORS, SETTINGS, read_engines, read_numbers
 from lightning_rul.errors import require
+from lightning_rul.fleet.fleet import Fleet
+from lightning_rul.tables.nasa import SENSORS, SETTINGS, read_engines, read_numbers
 
 USUAL_SENSORS = (2, 3, 4, 7, 8, 9, 11, 12, 13, 14, 15, 17, 20, 21)
 # Rows of the first engine, and of all. A file cut between two lines looks whole, but mislabels its last engine.

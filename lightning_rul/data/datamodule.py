@@ -13,19 +13,19 @@ import pytorch_lightning as pl
 import torch
 from torch import Tensor
 
-from lightning_rul.cycles import HEALTH_THRESHOLDS, MAX_RUL, time_scale
-from lightning_rul.data.augmentation import Augmentation
-from lightning_rul.data.fleet import Fleet
+from lightning_rul.common.cycles import HEALTH_THRESHOLDS, MAX_RUL, time_scale
 from lightning_rul.data.held_out import HeldOut
-from lightning_rul.data.lifetimes import Survival
 from lightning_rul.data.plain import config_of
-from lightning_rul.data.preprocessor import Layout, Preprocessor
-from lightning_rul.data.spacing import with_gaps_filled
 from lightning_rul.data.split import hold_out, keep_sides
-from lightning_rul.data.table.schema import Schema
-from lightning_rul.data.table.sources import Source
 from lightning_rul.data.windows import EvaluationWindows, Placement, TrainingWindows
 from lightning_rul.errors import require
+from lightning_rul.features.augmentation import Augmentation
+from lightning_rul.features.preprocessor import Layout, Preprocessor
+from lightning_rul.features.spacing import with_gaps_filled
+from lightning_rul.fleet.fleet import Fleet
+from lightning_rul.fleet.lifetimes import Survival
+from lightning_rul.tables.schema import Schema
+from lightning_rul.tables.sources import Source
 
 WINDOW = 30
 

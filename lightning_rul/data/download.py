@@ -10,8 +10,8 @@ from pathlib import Path
 
 import pooch
 
+from lightning_rul.common.files import atomic
 from lightning_rul.errors import UserError, require
-from lightning_rul.files import atomic
 
 ADDRESSES = (
     "https://phm-datasets.s3.amazonaws.com/NASA/6.+Turbofan+Engine+Degradation+Simulation+Data+Set.zip",

@@ -1,203 +1,160 @@
-"""The one form that every source of data takes."""
+"""A user's own table as a data module."""
 
-import zlib
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import fields, replace
 from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal
 
-import numpy as np
 import pandas as pd
-import torch
-from torch import Tensor
 
-from lightning_rul.errors import UserError, require
+from lightning_rul.data.datamodule import WindowDataModule
+from lightning_rul.errors import require
+from lightning_rul.features.preprocessor import Preprocessor
+from lightning_rul.fleet.fleet import Fleet
+from lightning_rul.tables.cells import FileFormat
+from lightning_rul.tables.records import TrainingTable, read_for_model, read_for_training, with_readings
+from lightning_rul.tables.schema import ROW_ORDER, Schema, TimeUnit
+from lightning_rul.tables.sources import Source, files_of
 
-MARK_ROWS = 3
+CAP_PER_LIFE = 0.625  # as for the turbofans: 125 cycles of a median 200
 
 
-@dataclass(frozen=True, eq=False)
-class Fleet:
-    """The N rows of U lives, life after life, each in order of time.
+class FleetDataModule(WindowDataModule):
+    """A table with a row for each unit and time."""
 
-    `lengths` stays on the host, so that shapes are known without asking the device.
-    """
+    def __init__(
+        self,
+        table: str | Path | pd.DataFrame | None = None,
+        *,
+        test_table: str | Path | pd.DataFrame | None = None,
+        unit_column: str | None = None,
+        time_column: str | None = None,
+        rul_column: str | None = None,
+        failed_column: str | None = None,
+        failed_when: str | None = None,
+        run_to_failure: bool = False,
+        overhaul_column: str | None = None,
+        sensors: list[str] | None = None,
+        settings: list[str] | None = None,
+        time_is_age: bool | None = None,
+        time_unit: TimeUnit | None = None,
+        day_first: bool | None = None,
+        decimal: Literal["point", "comma"] | None = None,
+        sheet: str | None = None,
+        encoding: str | None = None,
+        **kwargs: Any,
+    ) -> None:
+        """Say where the table is and how it shows failures. All else is found, unless the table is ambiguous.
 
-    units: list[str]  # [U] names; a unit that was overhauled appears once per life
-    lengths: Tensor  # [U] rows of each life
-    end: Tensor  # [U] float64: the age at failure or, where not `failed`, the last age known to be running
-    failed: Tensor  # [U] bool: False for a censored life
-    age: Tensor  # [N] float64, in the user's unit of time
-    readings: Tensor  # [N, C] float32; NaN where missing
-    columns: list[str]  # [C]
-
-    @classmethod
-    def from_rows(cls, unit: pd.Series, age: pd.Series, readings: pd.DataFrame) -> "Fleet":
-        """Sort and check rows given in any order. Every unit counts as still running at its last row.
-
-        Raises:
-            UserError: Two different rows share a unit and an age. Exact copies collapse instead.
+        Args:
+            table: A CSV, text, Excel or Parquet file, or a folder of them.
+            test_table: Other labelled units, for `test`.
+            unit_column: The column that names the machine. Null: one with a usual name, else each file is a unit.
+            time_column: Ages or dates; "row" for the order of the rows. Null: one with a usual name.
+            rul_column: The time left to failure, capped or not; empty for a unit that is still running.
+            failed_column: 1 on the row at which a unit fails, or on all rows of a unit that failed at its last.
+            failed_when: A limit on a reading, such as "capacity < 1.4".
+            run_to_failure: Whether every unit failed at its last row.
+            overhaul_column: 1 on the last row before a unit was made as new.
+            sensors: The columns to learn from. Null: all that can be used.
+            settings: The columns that set the operating condition. Null: found by name or by their effect.
+            time_is_age: Whether a time in numbers is the unit's age, and not a calendar's. Null: if most start at 0.
+            time_unit: The unit in which time between dates counts. Null: that of the RUL column, or days or hours.
+            day_first: Whether 01/02/2024 is the first of February.
+            decimal: The decimal mark, if the table has only numbers like 1,234.
+            sheet: The sheet of a workbook with several.
+            encoding: The encoding of a text file, if its names come out garbled.
+            **kwargs: The settings of any fleet.
         """
-        require(len(unit), "The data has no rows.")
-        codes, names = pd.factorize(unit, sort=True)
-        order = np.lexsort((age, codes))
-        codes, ages = codes[order], age.to_numpy(np.float64)[order]
-        values = readings.to_numpy(np.float32)[order]
-        again = np.flatnonzero((np.diff(codes) == 0) & (np.diff(ages) == 0)) + 1
-        same = np.isclose(values[again], values[again - 1], rtol=0, atol=0, equal_nan=True).all(1)
-        if not same.all():
-            row = again[~same][0]
-            raise UserError(
-                f"Unit {names[codes[row]]} has two different rows at time {ages[row]:g}. "
-                "Keep one or, if they come from two machines, give each its own name."
-            )
-        if len(again):
-            codes, ages, values = (np.delete(rows, again, 0) for rows in (codes, ages, values))
-        lengths = torch.from_numpy(np.bincount(codes))
-        return cls(
-            units=[str(name) for name in names],
-            lengths=lengths,
-            end=torch.from_numpy(ages)[lengths.cumsum(0) - 1],
-            failed=torch.zeros(len(names), dtype=torch.bool),
-            age=torch.from_numpy(ages),
-            readings=torch.from_numpy(values).contiguous(),
-            columns=list(readings.columns),
+        super().__init__(**kwargs)
+        require(table is not None, "Give the table: --data.table FILE, or a folder with one file for each unit.")
+        self.table, self.test_table = (
+            Path(source).expanduser().absolute() if isinstance(source, str | Path) else source
+            for source in (table, test_table)
         )
-
-    def failing_after(self, rul: Tensor | float = 0.0) -> "Fleet":
-        """This fleet with every unit failing `rul` ([U] or a number) after its last row."""
-        return replace(self, end=self.age[self.last] + rul, failed=torch.ones_like(self.failed))
-
-    def __len__(self) -> int:
-        return len(self.age)
-
-    def send(self, values: Tensor) -> Tensor:
-        """Move host `values` to the rows' device."""
-        return send(values, self.age.device)
+        self.unit_column, self.time_column, self.rul_column = unit_column, time_column, rul_column
+        self.failed_column, self.failed_when, self.run_to_failure = failed_column, failed_when, run_to_failure
+        self.overhaul_column, self.sensors, self.settings = overhaul_column, sensors, settings
+        self.time_is_age, self.time_unit, self.day_first = time_is_age, time_unit, day_first
+        self.decimal, self.sheet, self.encoding = decimal, sheet, encoding
+        self.has_test_units = test_table is not None
+        self.form = FileFormat(sheet, encoding, decimal, day_first)
 
     @cached_property
-    def first(self) -> Tensor:
-        """[U] The first row of each life."""
-        return self.send(self.lengths.cumsum(0) - self.lengths)
-
-    @cached_property
-    def last(self) -> Tensor:
-        """[U] The last row of each life."""
-        return self.send(self.lengths.cumsum(0) - 1)
-
-    @cached_property
-    def life(self) -> Tensor:
-        """[N] The life that each row belongs to."""
-        return number_rows(self.lengths, self.age.device)[0]
-
-    @cached_property
-    def position(self) -> Tensor:
-        """[N] How many rows of its own life precede each row."""
-        return number_rows(self.lengths, self.age.device)[1]
+    def reading(self) -> TrainingTable:
+        """The table, and what was decided in reading it."""
+        given = {entry.name: getattr(self, entry.name) for entry in fields(Schema) if hasattr(self, entry.name)}
+        return read_for_training(self.table, self.form, Schema(**given), self.sensors, self.settings)
 
     @property
-    def rul(self) -> Tensor:
-        """[N] Time left, uncapped and 0 at failure; for a censored life, a lower bound."""
-        return (self.end[self.life] - self.age).float()
+    def label(self) -> str:
+        """The table's name."""
+        return self.table.stem if isinstance(self.table, Path) else "table"
 
-    def exact(self, max_rul: float) -> Tensor:
-        """[N] Whether the RUL capped at `max_rul` is known, and not only a lower bound."""
-        return self.failed[self.life] | (self.rul >= max_rul)
+    def files(self) -> list[Path]:
+        """The files of both tables."""
+        return files_of(self.table) + files_of(self.test_table)
 
-    def take(self, lives: Tensor, skip: Tensor | int = 0, keep: Tensor | None = None) -> "Fleet":
-        """The `lives`, each without its first `skip` rows and with at most `keep`. All three are on the host."""
-        lengths = (self.lengths[lives] - skip).clamp(max=self.lengths[lives] if keep is None else keep)
-        life, position = number_rows(lengths, self.age.device)
-        rows = self.send((self.lengths.cumsum(0) - self.lengths)[lives] + skip)[life] + position
-        chosen = self.send(lives)
-        return replace(
-            self,
-            units=[self.units[index] for index in lives.tolist()],
-            lengths=lengths,
-            end=self.end[chosen],
-            failed=self.failed[chosen],
-            age=self.age[rows],
-            readings=self.readings.index_select(0, rows),
-        )
+    def inputs(self) -> tuple[list[str], list[str]]:
+        """The usable columns."""
+        return self.reading.sensors, self.reading.settings
 
-    def renumbered(self, lives: Tensor) -> "Fleet":
-        """This fleet with the `lives` (a mask, on the host) posing as new: their first rows are at age 0."""
-        shift = self.age[self.first] * self.send(lives)
-        return replace(self, age=self.age - shift[self.life], end=self.end - shift)
+    def read_fleet(self) -> Fleet:
+        """The table's lives."""
+        return self.reading.fleet
 
-    def blocks(self, rows: int) -> Sequence[Tensor]:
-        """Indices of consecutive lives, in groups of about `rows` rows."""
-        counts = ((self.lengths.cumsum(0) - 1) // rows).unique_consecutive(return_counts=True)[1]
-        return torch.arange(len(self.units)).split(counts.tolist())
+    def read_test_fleet(self) -> Fleet:
+        """The test table's lives, read as the training table was."""
+        require(self.has_test_units, "There are no test units. Give --data.test_table, or use `validate`.")
+        lives = read_for_model(self.test_table, self.form, self.schema, labels=True)
+        fleet = with_readings(lives, self.preprocessor.layout.columns, float(self.preprocessor.origin), True)
+        require(fleet.failed.any(), "No unit in the test table has a known failure. Add a RUL column to it.")
+        return fleet
 
-    def spans(self, rows: int) -> list[slice]:
-        """The rows of each of the `blocks`."""
-        if len(self) <= rows:
-            return [slice(0, len(self))]
-        return [slice(int(self.first[lives[0]]), int(self.last[lives[-1]]) + 1) for lives in self.blocks(rows)]
+    def default_cap(self) -> float:
+        """The cap of the RUL column, or a share of the training units' median life, in whole steps of time."""
+        if self.reading.rul_cap:
+            return self.reading.rul_cap
+        fleet = self.fleet.take(self.split[0])
+        steps = fleet.age.diff()[fleet.position[1:] > 0]
+        require(len(steps), "Every training unit has a single row. Give --data.max_rul, or longer records.")
+        median, step = self.survival.median() - float(fleet.age.min()), float(steps.median())
+        return max(round(CAP_PER_LIFE * median / step + 1e-6), 1) * step
 
-    def column(self, names: Sequence[str]) -> Tensor:
-        """[N, len(names)] The readings of these columns."""
-        missing = [name for name in names if name not in self.columns]
-        require(not missing, f"The data has no column {', '.join(missing)}. It has {', '.join(self.columns)}.")
-        return self.readings[:, [self.columns.index(name) for name in names]]
+    def new_preprocessor(self) -> Preprocessor:
+        """Settings that fall into no distinct conditions are readings like any other."""
+        fitted, layout = super().new_preprocessor(), self.layout
+        if layout.settings and len(fitted.centres) == 1:
+            return self.fit_preprocessor(replace(layout, sensors=layout.columns, settings=[]))
+        return fitted
 
-    def marks(self, names: Sequence[str]) -> Tensor:
-        """[U, 3] Checksums by which a life is known again, of these columns.
-
-        They are of its first rows, of its last rows, and of its first rows with its name.
-        """
-        if (key := tuple(names)) not in self._marks:
-            self._marks[key] = self._checksums(names)
-        return self._marks[key]
+    def report_table(self) -> Source:
+        """The table itself: its running units are the ones to plan for."""
+        return self.table
 
     @cached_property
-    def _marks(self) -> dict[tuple[str, ...], Tensor]:
-        """By their columns. Every checkpoint asks for them, and a large fleet's take a while."""
-        return {}
+    def schema(self) -> Schema:
+        """How the training table was read."""
+        return self.reading.schema
 
-    def _checksums(self, names: Sequence[str]) -> Tensor:
-        lives, count, sums = torch.arange(len(self.units)), torch.tensor(MARK_ROWS), []
-        for part in (self.take(lives, keep=count), self.take(lives, skip=(self.lengths - count).clamp(min=0))):
-            rows = part.column(names).nan_to_num().split(part.lengths.tolist())
-            sums.append([zlib.crc32(life.contiguous().numpy().tobytes()) for life in rows])
-        sums.append([zlib.crc32(unit.encode(), first) for unit, first in zip(self.units, sums[0], strict=True)])
-        return torch.tensor(sums).T
-
-    def among(self, names: Sequence[str], marks: Sequence[int]) -> Tensor:
-        """[U] Which lives have one of these `marks`. Readings that several lives share tell nothing."""
-        own, known = self.marks(names), torch.tensor(marks).view(-1, 3)
-        found = torch.isin(own[:, 2], known[:, 2])
-        for end in range(2):
-            found |= torch.isin(own[:, end], _once(known[:, end])) & torch.isin(own[:, end], _once(own[:, end]))
-        return found
-
-    def to_table(self) -> pd.DataFrame:
-        """The rows as `unit`, `cycle`, `rul` and the readings."""
-        age = self.age.numpy() if self.age.frac().any() else self.age.long().numpy()
-        labels = pd.DataFrame({"unit": np.array(self.units)[self.life.numpy()], "cycle": age, "rul": self.rul.numpy()})
-        return labels.join(pd.DataFrame(self.readings.numpy(), columns=self.columns))
-
-    def to(self, device: torch.device) -> "Fleet":
-        """This fleet with its rows on `device`."""
-        end, failed, age, readings = (send(rows, device) for rows in (self.end, self.failed, self.age, self.readings))
-        return replace(self, end=end, failed=failed, age=age, readings=readings)
-
-
-def _once(values: Tensor) -> Tensor:
-    distinct, counts = values.unique(return_counts=True)
-    return distinct[counts == 1]
-
-
-def send(values: Tensor, device: torch.device) -> Tensor:
-    """Move `values` to `device`. From the host to a GPU they go through pinned memory, and the host does not wait."""
-    if values.is_cpu and device.type == "cuda":
-        return values.pin_memory().to(device, non_blocking=True)
-    return values.to(device)
-
-
-def number_rows(lengths: Tensor, device: torch.device) -> tuple[Tensor, Tensor]:
-    """For lives of these `lengths` (on the host) laid end to end: each row's life, and its position in it."""
-    rows = int(lengths.sum())
-    lengths = send(lengths, device)
-    life = torch.repeat_interleave(lengths, output_size=rows)
-    return life, torch.arange(rows, device=device) - (lengths.cumsum(0) - lengths)[life]
+    def summary(self) -> dict[str, str]:
+        """Also the role of each column, and why any is left out."""
+        schema = self.reading.schema
+        time = "the order of the rows" if schema.time_column == ROW_ORDER else schema.time_column
+        clock = "the unit's age" if schema.time_is_age else f"{schema.time_unit or 'time'} since each life's first row"
+        sources = [
+            schema.rul_column and f"the RUL column {schema.rul_column}",
+            schema.failed_column and f"the failed column {schema.failed_column}",
+            schema.failed_when and f"the first time that {schema.failed_when}",
+            schema.run_to_failure and "your word that every unit ran to failure",
+        ]
+        by_file = isinstance(self.table, Path) and self.table.is_dir()
+        lines = super().summary() | {
+            "unit": f"{schema.unit_column or ('one for each file' if by_file else 'a new one where time starts again')}"
+            f": {', '.join(list(dict.fromkeys(self.fleet.units))[:3])}, ...",
+            "time": f"{time}, as {clock}",
+            "labels": " and ".join(source for source in sources if source),
+            "left out": "\n".join(f"{name}: {reason}" for name, reason in self.reading.left_out.items()),
+            "remarks": "\n".join(self.reading.remarks),
+        }
+        return {name: text for name, text in lines.items() if text}

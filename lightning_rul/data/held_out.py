@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from lightning_rul.data.fleet import Fleet
-from lightning_rul.data.history import BASELINE_ROWS, LONG_ROWS
-from lightning_rul.data.preprocessor import Preprocessor
-from lightning_rul.data.spacing import with_gaps_filled
+from lightning_rul.features.history import BASELINE_ROWS, LONG_ROWS
+from lightning_rul.features.preprocessor import Preprocessor
+from lightning_rul.features.spacing import with_gaps_filled
+from lightning_rul.fleet.fleet import Fleet
 
 CUTS = 10  # partial records made of each life
 CUT_LIVES = 200

@@ -5,9 +5,9 @@ from typing import Any
 import torch
 
 from lightning_rul.data.datamodule import WindowDataModule
-from lightning_rul.data.fleet import Fleet
 from lightning_rul.data.simulator import SENSORS, SETTINGS, simulate_fleet
 from lightning_rul.errors import require
+from lightning_rul.fleet.fleet import Fleet
 
 
 class SimulatedDataModule(WindowDataModule):

@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor
 
-from lightning_rul.data.fleet import Fleet
 from lightning_rul.errors import require
+from lightning_rul.fleet.fleet import Fleet
 
 
 def hold_out(fleet: Fleet, fraction: float, seed: int) -> Tensor:

@@ -7,10 +7,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from lightning_rul.data.augmentation import Augmentation
-from lightning_rul.data.fleet import Fleet, number_rows
 from lightning_rul.data.held_out import HeldOut
-from lightning_rul.data.preprocessor import Preprocessor
+from lightning_rul.features.augmentation import Augmentation
+from lightning_rul.features.preprocessor import Preprocessor
+from lightning_rul.fleet.fleet import Fleet, number_rows
 
 BLOCK_ROWS = 50_000  # rows whose channels exist at one time
 STEPS_PER_DRAW = 50

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from lightning_rul.cycles import MAX_RUL
+from lightning_rul.common.cycles import MAX_RUL
 from lightning_rul.errors import require
 from lightning_rul.losses.rul_errors import SquaredError
 from lightning_rul.losses.schedules import LinearDecay

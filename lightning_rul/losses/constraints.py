@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from lightning_rul.cycles import MAX_RUL
+from lightning_rul.common.cycles import MAX_RUL
 from lightning_rul.losses.weight_fn import WeightFn, weigh, with_cap
 
 POINTS = 5001

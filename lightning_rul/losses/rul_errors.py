@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from lightning_rul.cycles import NASA_EARLY, NASA_LATE
+from lightning_rul.common.cycles import NASA_EARLY, NASA_LATE
 from lightning_rul.errors import require
 
 

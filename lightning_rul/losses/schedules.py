@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 import torch
 from torch import Tensor
 
-from lightning_rul.cycles import MAX_RUL, time_scale
+from lightning_rul.common.cycles import MAX_RUL, time_scale
 from lightning_rul.errors import require
 from lightning_rul.losses.weight_fn import WeightFn, with_cap
 

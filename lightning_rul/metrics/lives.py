@@ -7,7 +7,7 @@ from typing import Any
 
 from torch import Tensor
 
-from lightning_rul.cycles import MAX_RUL
+from lightning_rul.common.cycles import MAX_RUL
 from lightning_rul.metrics.windows import Tally
 
 

@@ -8,7 +8,7 @@ from torch import Tensor
 from torchmetrics import MeanAbsoluteError, MeanSquaredError, Metric
 from torchmetrics.classification import MulticlassAccuracy, MulticlassF1Score
 
-from lightning_rul.cycles import HEALTH_STATES, time_scale
+from lightning_rul.common.cycles import HEALTH_STATES, time_scale
 from lightning_rul.errors import require
 from lightning_rul.metrics.lives import AlphaLambda, LeadTime, MaintenanceCost, MissedFailures, PrognosticHorizon
 from lightning_rul.metrics.windows import LateShare, NASAScore, NearFailureRMSE, nasa_terms

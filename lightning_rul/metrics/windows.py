@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torchmetrics import Metric
 
-from lightning_rul.cycles import HEALTH_THRESHOLDS, NASA_EARLY, NASA_LATE
+from lightning_rul.common.cycles import HEALTH_THRESHOLDS, NASA_EARLY, NASA_LATE
 
 
 class Tally(Metric):

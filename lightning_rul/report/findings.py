@@ -9,12 +9,12 @@ import numpy as np
 import pandas as pd
 import torch
 
-from lightning_rul.cycles import HEALTH_STATES
-from lightning_rul.data.fleet import Fleet
-from lightning_rul.data.lifetimes import Survival
-from lightning_rul.data.table.lives import Lives
-from lightning_rul.doubts import has_failed
-from lightning_rul.predictor import Predictor
+from lightning_rul.common.cycles import HEALTH_STATES
+from lightning_rul.fleet.fleet import Fleet
+from lightning_rul.fleet.lifetimes import Survival
+from lightning_rul.inference.predictor import Predictor
+from lightning_rul.inference.warnings import has_failed
+from lightning_rul.tables.lives import Lives
 
 RUL_BANDS = (0, 0.12, 0.24, 0.48, 0.72, 1)  # of the cap: 15, 30, 60 and 90 cycles of 125
 DRIVER_LIVES, DRIVER_ROWS = 100, 1000

@@ -6,18 +6,18 @@ from pathlib import Path
 import jinja2
 
 import lightning_rul
-from lightning_rul import console
-from lightning_rul.calibration import LEVEL
-from lightning_rul.checkpoint import Checkpoint
-from lightning_rul.data.table.cells import FileFormat
-from lightning_rul.data.table.lives import find_lives
-from lightning_rul.data.table.sources import Source, files_of
+from lightning_rul.common import console
+from lightning_rul.common.files import check_output, write_text
 from lightning_rul.errors import UserError, require
-from lightning_rul.files import check_output, write_text
-from lightning_rul.predictor import Predictor
+from lightning_rul.inference.predictor import Predictor
+from lightning_rul.model.calibration import LEVEL
+from lightning_rul.model.checkpoint import Checkpoint
 from lightning_rul.report import plots
 from lightning_rul.report.findings import Findings
-from lightning_rul.run_folder import folder_of, read_curves
+from lightning_rul.tables.cells import FileFormat
+from lightning_rul.tables.lives import find_lives
+from lightning_rul.tables.sources import Source, files_of
+from lightning_rul.training.run_folder import folder_of, read_curves
 
 CURVES = 12
 TRAINING = {

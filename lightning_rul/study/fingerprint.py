@@ -8,10 +8,10 @@ from pathlib import Path
 
 import yaml
 
-from lightning_rul.checkpoint import Checkpoint
-from lightning_rul.config_files import PACKAGE
-from lightning_rul.runs.arguments import RunCLI
-from lightning_rul.runs.stored_config import texts
+from lightning_rul.model.checkpoint import Checkpoint
+from lightning_rul.recipes.files import PACKAGE
+from lightning_rul.training.arguments import RunCLI
+from lightning_rul.training.stored_config import texts
 
 
 def fingerprint(cli: RunCLI) -> str:

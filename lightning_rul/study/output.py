@@ -7,9 +7,9 @@ from pathlib import Path
 import pandas as pd
 from matplotlib.figure import Figure
 
-from lightning_rul.files import atomic, write_text
-from lightning_rul.spreadsheet import write_csv
+from lightning_rul.common.files import atomic, write_text
 from lightning_rul.study.results import Results
+from lightning_rul.tables.spreadsheet import write_csv
 
 COMPARED = ["val/rmse", "val/rmse_near_failure", "val/nasa_score", "grad_tail/p99_over_median", "overshoot/rebound"]
 SHOWN = [*COMPARED[:3], "test/rmse", "test/nasa_score", *COMPARED[3:], "overshoot/peak_over_final"]

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
-from lightning_rul.config_files import find_config, read_config
 from lightning_rul.errors import require
+from lightning_rul.recipes.files import find_config, read_config
 
 Overrides = dict[str, Any]  # options of `fit` without their dashes; `config` names overlays to stack first
 

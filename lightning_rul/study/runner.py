@@ -6,15 +6,15 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from lightning_rul import console
+from lightning_rul.common import console
 from lightning_rul.errors import UserError, require
-from lightning_rul.runs.arguments import RunCLI
 from lightning_rul.study.fingerprint import fingerprint
 from lightning_rul.study.launch import run_locally, run_on_slurm
 from lightning_rul.study.output import write_results
 from lightning_rul.study.plan import Plan
 from lightning_rul.study.results import Results
 from lightning_rul.study.worker import ERROR, FORMAT, LOG, RESULT, Run
+from lightning_rul.training.arguments import RunCLI
 
 SLURM_LOGS = "slurm"
 

@@ -12,14 +12,14 @@ from typing import Any
 import torch
 from filelock import FileLock
 
-from lightning_rul.checkpoint import Checkpoint
+from lightning_rul.common.files import write_text
 from lightning_rul.errors import UserError
-from lightning_rul.files import write_text
 from lightning_rul.metrics import Outcomes
-from lightning_rul.run_folder import CHECKPOINTS, read_curves
-from lightning_rul.runs.arguments import RunCLI
-from lightning_rul.runs.evaluate import log_test, score
-from lightning_rul.runs.fit import fit
+from lightning_rul.model.checkpoint import Checkpoint
+from lightning_rul.training.arguments import RunCLI
+from lightning_rul.training.evaluate import log_test, score
+from lightning_rul.training.fit import fit
+from lightning_rul.training.run_folder import CHECKPOINTS, read_curves
 
 RESULT, ERROR, LOG = "result.json", "error.txt", "log.txt"
 FORMAT = 1

@@ -1,0 +1,1 @@
+"""`Fleet`, the one form that all data takes."""

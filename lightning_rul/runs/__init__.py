@@ -1,1 +1,0 @@
-"""`fit`, `validate` and `test`: their arguments, trainer, run folder and console output."""

@@ -1,0 +1,1 @@
+"""Users' own tables: from files to cells, a schema, and a fleet."""

@@ -1,0 +1,25 @@
+"""Writing CSV that a spreadsheet opens without running any of it."""
+
+import re
+from pathlib import Path
+
+import pandas as pd
+import pyarrow.csv
+
+from lightning_rul.common.files import atomic
+
+FORMULA = r"^(?![+-]\d*\.?\d+$)(?=\s*[=+\-@]|[\t\r])"  # a signed number is none
+
+
+def write_csv(table: pd.DataFrame, path: str | Path) -> None:
+    """Write `table` atomically. Text that a spreadsheet would take for a formula gets a leading apostrophe."""
+    table, quoting = table.copy(), "none"
+    for name in table.select_dtypes(exclude="number").columns.union(table.select_dtypes("timedelta").columns):
+        texts = table[name].astype(str).astype("category")
+        table[name] = texts.map({text: re.sub(FORMULA, "'", text) for text in texts.cat.categories})
+        if texts.cat.categories.str.contains(r'[,"\r\n]').any():
+            quoting = "needed"  # Arrow then quotes all text
+    with atomic(path) as draft, draft.open("wb") as file:
+        table.head(0).to_csv(file, index=False, lineterminator="\n")
+        options = pyarrow.csv.WriteOptions(include_header=False, quoting_style=quoting)
+        pyarrow.csv.write_csv(pyarrow.Table.from_pandas(table, preserve_index=False), file, options)

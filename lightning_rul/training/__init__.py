@@ -1,0 +1,1 @@
+"""Training and scoring a model, and the folder that a run writes."""
