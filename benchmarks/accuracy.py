@@ -14,7 +14,13 @@ from lightning_rul import CMAPSSDataModule, Predictor
 from lightning_rul.study import Plan, run_study
 
 SUBSETS = ["FD001", "FD002", "FD003", "FD004"]
-METRICS = ["test/rmse", "test/nasa_score", "test/rmse_uncapped", "test/nasa_score_uncapped", "val/rmse"]
+METRICS = [
+    "test/rmse",
+    "test/nasa_score",
+    "test/rmse_uncapped",
+    "test/nasa_score_uncapped",
+    "val/rmse",
+]
 
 
 def histories(table: pd.DataFrame) -> dict[str, pd.DataFrame]:
@@ -36,15 +42,26 @@ def last_cycle_predictions(folder: Path, subset: str) -> list[pd.DataFrame]:
     for run in sorted(folder.glob(f"runs/{subset}_default@*")):
         predictor = Predictor.load(run)
         for history, rows in histories(table.drop(columns="rul")).items():
-            found.append(predictor.predict(rows).assign(label=label, subset=subset, history=history, run=run.name))
+            found.append(
+                predictor.predict(rows).assign(
+                    label=label, subset=subset, history=history, run=run.name
+                )
+            )
     return found
 
 
 def main(folder: Path) -> None:
-    plan = Plan(variants={"default": None, "window only": {"config": "window_only.yaml"}}, subsets=SUBSETS)
+    plan = Plan(
+        variants={"default": None, "window only": {"config": "window_only.yaml"}}, subsets=SUBSETS
+    )
     summary = run_study(plan, folder).summary.query("metric in @METRICS")
-    cells = summary.assign(cell=summary["mean"].map("{:.2f}".format) + summary["std"].map(" ± {:.2f}".format))
-    print(cells.pivot(index=["variant", "metric"], columns="subset", values="cell").to_string(), end="\n\n")
+    cells = summary.assign(
+        cell=summary["mean"].map("{:.2f}".format) + summary["std"].map(" ± {:.2f}".format)
+    )
+    print(
+        cells.pivot(index=["variant", "metric"], columns="subset", values="cell").to_string(),
+        end="\n\n",
+    )
 
     rows = pd.concat(part for subset in SUBSETS for part in last_cycle_predictions(folder, subset))
     rows = rows.assign(
@@ -53,7 +70,9 @@ def main(folder: Path) -> None:
         coverage=rows["label"].between(rows["rul_low"], rows["rul_high"]),
         width=rows["rul_high"] - rows["rul_low"],
     )
-    runs = rows.groupby(["history", "subset", "run"])[["square", "mean_error", "coverage", "width"]].mean()
+    runs = rows.groupby(["history", "subset", "run"])[
+        ["square", "mean_error", "coverage", "width"]
+    ].mean()
     runs.insert(0, "rmse", runs.pop("square") ** 0.5)
     print(runs.groupby(["history", "subset"]).mean().round(3).to_string(), end="\n\n")
     whole = rows[rows["history"] == "whole"]

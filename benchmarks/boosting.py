@@ -30,7 +30,12 @@ from lightning_rul.training.checkpoints import BestAndLast
 FOLDS = 5
 SUBSETS = ["FD001", "FD002", "FD003", "FD004"]
 TABLES = Path(os.environ.get("LIGHTNING_RUL_TABLES", "."))
-BOOSTING = {"learning_rate": 0.05, "feature_fraction": 0.3, "bagging_fraction": 0.7, "bagging_freq": 1}
+BOOSTING = {
+    "learning_rate": 0.05,
+    "feature_fraction": 0.3,
+    "bagging_fraction": 0.7,
+    "bagging_freq": 1,
+}
 
 
 def cracks(units: int = 60) -> pd.DataFrame:
@@ -40,8 +45,12 @@ def cracks(units: int = 60) -> pd.DataFrame:
         growth = rng.lognormal(-5.6, 0.3) * rng.lognormal(0, 0.5, 2000)
         length = np.maximum(1 - growth.cumsum(), 1e-3) ** -2.0
         length = length[length < 20, None]
-        gauges = length ** [1, 0.5, -0.5] * rng.normal(1, 0.1, (len(length), 3)) * rng.normal(1, 0.05, 3)
-        lives.append(pd.DataFrame(gauges, columns=["length", "strain", "frequency"]).assign(unit=unit))
+        gauges = (
+            length ** [1, 0.5, -0.5] * rng.normal(1, 0.1, (len(length), 3)) * rng.normal(1, 0.05, 3)
+        )
+        lives.append(
+            pd.DataFrame(gauges, columns=["length", "strain", "frequency"]).assign(unit=unit)
+        )
     return pd.concat(lives).rename_axis("cycle")
 
 
@@ -51,7 +60,10 @@ FLEETS = {
     "cracks": lambda: FleetDataModule(cracks(), run_to_failure=True),
     "cells": lambda: FleetDataModule(TABLES / "battery_hnei/Battery_RUL.csv"),
     "cutters": lambda: FleetDataModule(
-        TABLES / "milling_nasa/mill.csv", unit_column="case", time_column="run", failed_when="VB >= 0.4"
+        TABLES / "milling_nasa/mill.csv",
+        unit_column="case",
+        time_column="run",
+        failed_when="VB >= 0.4",
     ),
 }
 
@@ -63,7 +75,11 @@ class Fold(WindowDataModule):
 
     def __init__(self, whole: WindowDataModule, number: int) -> None:
         super().__init__(max_rul=whole.layout.max_rul, seed=number)
-        self.whole, self.schema, self.lives = whole, whole.schema, whole.fleet.failed.nonzero()[:, 0]
+        self.whole, self.schema, self.lives = (
+            whole,
+            whole.schema,
+            whole.fleet.failed.nonzero()[:, 0],
+        )
         self.aside = torch.arange(len(self.lives)) % FOLDS == number
 
     def inputs(self):
@@ -81,17 +97,23 @@ def network(data: WindowDataModule) -> torch.Tensor:
     torch.manual_seed(data.seed)
     with tempfile.TemporaryDirectory() as folder:
         model, saver = DualTaskModule(), BestAndLast(Path(folder))
-        trainer = pl.Trainer(**TRAINER_DEFAULTS, logger=False, enable_progress_bar=False, callbacks=saver)
+        trainer = pl.Trainer(
+            **TRAINER_DEFAULTS, logger=False, enable_progress_bar=False, callbacks=saver
+        )
         trainer.fit(model, data)
         trainer.test(model, data, ckpt_path=saver.best_model_path, verbose=False)
     return model.outcomes.prediction
 
 
 def window_statistics(data: WindowDataModule, fleet) -> torch.Tensor:
-    windows = gather_windows(fleet.readings, fleet.position, torch.arange(len(fleet)), data.layout.window)
+    windows = gather_windows(
+        fleet.readings, fleet.position, torch.arange(len(fleet)), data.layout.window
+    )
     time = torch.linspace(-1, 1, data.layout.window)
     slope, recent = time @ windows, windows[:, -5:].mean(1)
-    return torch.cat([windows[:, -1], recent, windows.mean(1), windows.std(1), *windows.aminmax(dim=1), slope], 1)
+    return torch.cat(
+        [windows[:, -1], recent, windows.mean(1), windows.std(1), *windows.aminmax(dim=1), slope], 1
+    )
 
 
 def history_channels(data: WindowDataModule, fleet) -> torch.Tensor:
@@ -101,14 +123,22 @@ def history_channels(data: WindowDataModule, fleet) -> torch.Tensor:
 def boosted(data: WindowDataModule, features) -> torch.Tensor:
     """LightGBM's prediction at every row of the test units. The validation units choose its trees and when it stops."""
     cap = data.layout.max_rul
-    *known, test = map(data.preprocessor.scaled, [*map(data.fleet.take, data.split), data.read_test_fleet()])
-    training, validation = (
-        lightgbm.Dataset(features(data, part).numpy(), part.rul.clamp(max=cap).numpy()) for part in known
+    *known, test = map(
+        data.preprocessor.scaled, [*map(data.fleet.take, data.split), data.read_test_fleet()]
     )
-    settings = BOOSTING | {"min_data_in_leaf": min(50, len(known[0]) // 20), "max_bin": 63, "seed": data.seed}
+    training, validation = (
+        lightgbm.Dataset(features(data, part).numpy(), part.rul.clamp(max=cap).numpy())
+        for part in known
+    )
+    settings = BOOSTING | {
+        "min_data_in_leaf": min(50, len(known[0]) // 20),
+        "max_bin": 63,
+        "seed": data.seed,
+    }
     models = [
         lightgbm.train(
-            settings | {"num_leaves": leaves, "extra_trees": randomised, "num_threads": 1, "verbose": -1},
+            settings
+            | {"num_leaves": leaves, "extra_trees": randomised, "num_threads": 1, "verbose": -1},
             training,
             num_boost_round=3000,
             valid_sets=[validation],
@@ -124,22 +154,38 @@ def cross_validated(name: str, number: int) -> list[dict]:
     data = Fold(FLEETS[name](), number)
     test, cap = data.read_test_fleet(), data.layout.max_rul
     predictions = baselines(data) | {"lightning-rul": network(data)}
-    misses = {model: (values - test.rul.clamp(max=cap)).double() for model, values in predictions.items()}
-    return [{"fleet": f"{name}, cap {cap:g}", "model": model, "rmse": rmse(miss)} for model, miss in misses.items()]
+    misses = {
+        model: (values - test.rul.clamp(max=cap)).double() for model, values in predictions.items()
+    }
+    return [
+        {"fleet": f"{name}, cap {cap:g}", "model": model, "rmse": rmse(miss)}
+        for model, miss in misses.items()
+    ]
 
 
 def tested(subset: str, seed: int) -> list[dict]:
     data = CMAPSSDataModule(subset, seed=seed)
     test, cap = data.read_test_fleet(), data.layout.max_rul
-    misses = {model: (values - test.rul.clamp(max=cap))[test.last] for model, values in baselines(data).items()}
+    misses = {
+        model: (values - test.rul.clamp(max=cap))[test.last]
+        for model, values in baselines(data).items()
+    }
     return [
-        {"fleet": subset, "model": model, "rmse": rmse(miss), "nasa_score": nasa_terms(miss).sum().item()}
+        {
+            "fleet": subset,
+            "model": model,
+            "rmse": rmse(miss),
+            "nasa_score": nasa_terms(miss).sum().item(),
+        }
         for model, miss in misses.items()
     ]
 
 
 def baselines(data: WindowDataModule) -> dict[str, torch.Tensor]:
-    return {f"LightGBM, {each.__name__}": boosted(data, each) for each in (window_statistics, history_channels)}
+    return {
+        f"LightGBM, {each.__name__}": boosted(data, each)
+        for each in (window_statistics, history_channels)
+    }
 
 
 def rmse(miss: torch.Tensor) -> float:
@@ -153,7 +199,9 @@ def quiet_on_one_core() -> None:
 
 
 def main(*names: str) -> None:
-    score, fleets = (tested, SUBSETS) if names == ("--test",) else (cross_validated, names or FLEETS)
+    score, fleets = (
+        (tested, SUBSETS) if names == ("--test",) else (cross_validated, names or FLEETS)
+    )
     with ProcessPoolExecutor(initializer=quiet_on_one_core) as pool:
         jobs = [pool.submit(score, name, number) for name in fleets for number in range(FOLDS)]
     scores = pd.DataFrame(row for job in jobs for row in job.result())

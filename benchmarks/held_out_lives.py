@@ -28,7 +28,9 @@ def training_table(subset: str) -> pd.DataFrame:
 
 
 def study(folder: Path, variants: dict[str, dict], seed: int) -> pd.DataFrame:
-    return run_study(Plan("fleet.yaml", {"data.max_rul": 125}, variants, seeds=[seed]), folder).scores
+    return run_study(
+        Plan("fleet.yaml", {"data.max_rul": 125}, variants, seeds=[seed]), folder
+    ).scores
 
 
 def running_units(folder: Path) -> None:
@@ -36,18 +38,31 @@ def running_units(folder: Path) -> None:
     CMAPSSDataModule("FD001").report_table().to_parquet(folder / "test.parquet")
     for seed in range(5):
         watched = table[
-            table["cycle"] <= np.random.default_rng(seed).integers(60, 241, 100)[table["unit"].astype(int) - 1]
+            table["cycle"]
+            <= np.random.default_rng(seed).integers(60, 241, 100)[table["unit"].astype(int) - 1]
         ]
         watched = watched.assign(failed=watched["rul"] == 0).drop(columns="rul")
         failed = watched.groupby("unit")["failed"].transform("any")
         last = watched["cycle"] == watched.groupby("unit")["cycle"].transform("max")
-        tables = {"censored": watched, "left out": watched[failed], "taken as failed": watched.assign(failed=last)}
+        tables = {
+            "censored": watched,
+            "left out": watched[failed],
+            "taken as failed": watched.assign(failed=last),
+        }
         variants = {}
         for name, rows in tables.items():
             rows.to_parquet(path := folder / f"{name} {seed}.parquet")
-            options = {"table": str(path), "test_table": str(folder / "test.parquet"), "failed_column": "failed"}
+            options = {
+                "table": str(path),
+                "test_table": str(folder / "test.parquet"),
+                "failed_column": "failed",
+            }
             variants[name] = {f"data.{option}": value for option, value in options.items()}
-        scores.append(study(folder / f"seed_{seed}", variants, seed).assign(running=100 - watched["failed"].sum()))
+        scores.append(
+            study(folder / f"seed_{seed}", variants, seed).assign(
+                running=100 - watched["failed"].sum()
+            )
+        )
     rmse = pd.concat(scores).query("metric == 'test/rmse'")
     print(
         rmse.groupby("variant")["value"].agg(["mean", "std"]).round(2),
@@ -65,9 +80,18 @@ def end_of_life(folder: Path) -> None:
     study(folder / "end_of_life", variants, seed=0)
     for subset, table in aside.items():
         predictor = Predictor.load(next(folder.glob(f"end_of_life/runs/{subset}_*")))
-        rows = predictor.predict(table, every_cycle=True).assign(label=table["rul"].to_numpy(float)).query("label < 5")
-        coverage, width = rows["label"].between(rows["rul_low"], rows["rul_high"]), rows["rul_high"] - rows["rul_low"]
-        print(f"{subset}, {len(rows) // 5} lives' ends: coverage {coverage.mean():.1%}, width {width.mean():.1f}")
+        rows = (
+            predictor.predict(table, every_cycle=True)
+            .assign(label=table["rul"].to_numpy(float))
+            .query("label < 5")
+        )
+        coverage, width = (
+            rows["label"].between(rows["rul_low"], rows["rul_high"]),
+            rows["rul_high"] - rows["rul_low"],
+        )
+        print(
+            f"{subset}, {len(rows) // 5} lives' ends: coverage {coverage.mean():.1%}, width {width.mean():.1f}"
+        )
 
 
 if __name__ == "__main__":

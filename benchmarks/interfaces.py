@@ -44,7 +44,10 @@ def write_table(rows: int) -> None:
 
 
 def from_the_shell(command: str, arguments: str) -> str:
-    start, program = time.perf_counter(), [sys.executable, "-m", "lightning_rul", command, *arguments.split()]
+    start, program = (
+        time.perf_counter(),
+        [sys.executable, "-m", "lightning_rul", command, *arguments.split()],
+    )
     process = subprocess.Popen(program, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
     _, status, usage = os.wait4(process.pid, 0)
     if status:
@@ -85,18 +88,30 @@ def apart(function, *arguments):
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("rows", type=int, nargs="*")
     parser.add_argument("--limit", action="store_true")
     given = parser.parse_args()
-    commands = {"fit": TABLE, "predict": COMMANDS["predict"].split(" --every")[0]} if given.limit else COMMANDS
-    for rows in given.rows or ((1_500_000, 3_000_000, 6_000_000) if given.limit else (5000, 600_000)):
+    commands = (
+        {"fit": TABLE, "predict": COMMANDS["predict"].split(" --every")[0]}
+        if given.limit
+        else COMMANDS
+    )
+    for rows in given.rows or (
+        (1_500_000, 3_000_000, 6_000_000) if given.limit else (5000, 600_000)
+    ):
         with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
             apart(write_table, rows)
             Path("study.yaml").write_text(STUDY)
             shell = {name: from_the_shell(name, arguments) for name, arguments in commands.items()}
             python = (
-                {} if given.limit else {name: f"{each:6.1f} s from Python" for name, each in apart(from_python).items()}
+                {}
+                if given.limit
+                else {
+                    name: f"{each:6.1f} s from Python" for name, each in apart(from_python).items()
+                }
             )
         for name, text in shell.items():
             print(f"{rows:>9,} rows  {name:8}{text} {python.get(name, '')}", flush=True)

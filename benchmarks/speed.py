@@ -31,13 +31,18 @@ HERE = Path(__file__).absolute().parent
 
 
 def median_seconds(function, repeat: int) -> float:
-    return statistics.median(timeit.repeat(function, "import gc; gc.enable()", number=1, repeat=repeat))
+    return statistics.median(
+        timeit.repeat(function, "import gc; gc.enable()", number=1, repeat=repeat)
+    )
 
 
 def command(arguments: str) -> None:
     environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(HERE), *sys.path])}
     subprocess.run(
-        [sys.executable, "-m", "lightning_rul", *arguments.split()], env=environment, check=True, capture_output=True
+        [sys.executable, "-m", "lightning_rul", *arguments.split()],
+        env=environment,
+        check=True,
+        capture_output=True,
     )
 
 
@@ -48,9 +53,18 @@ def quiet_fit(options: str) -> tuple[Stopwatch, pl.Trainer]:
 
 def textbook_stack(epochs: int) -> Stopwatch:
     torch.manual_seed(0)
-    data, watch, model = RunCLI("fit", ["--config", "book.yaml"]).datamodule, Stopwatch(), Textbook()
+    data, watch, model = (
+        RunCLI("fit", ["--config", "book.yaml"]).datamodule,
+        Stopwatch(),
+        Textbook(),
+    )
     assert sum(parameter.numel() for parameter in model.parameters()) == 3_497_476
-    settings = {"devices": 1, "num_sanity_val_steps": 0, "enable_progress_bar": False, "enable_model_summary": False}
+    settings = {
+        "devices": 1,
+        "num_sanity_val_steps": 0,
+        "enable_progress_bar": False,
+        "enable_model_summary": False,
+    }
     pl.Trainer(max_epochs=epochs, gradient_clip_val=1.0, callbacks=watch, **settings).fit(
         model, *loaders(data, Path.cwd())
     )
@@ -59,11 +73,18 @@ def textbook_stack(epochs: int) -> Stopwatch:
 
 def time_to_accuracy(theirs: Stopwatch) -> None:
     """Our time includes starting Python and reading the data. Theirs does not."""
-    (when, best), total = min(theirs.validations, key=lambda each: each[1]), theirs.validations[-1][0] - theirs.start
+    (when, best), total = (
+        min(theirs.validations, key=lambda each: each[1]),
+        theirs.validations[-1][0] - theirs.start,
+    )
     print("textbook RMSE by epoch:", *(f"{rmse:.1f}" for _, rmse in theirs.validations))
-    print(f"textbook: {total:.0f} s in all; its best RMSE, {best:.2f}, after {when - theirs.start:.0f} s")
+    print(
+        f"textbook: {total:.0f} s in all; its best RMSE, {best:.2f}, after {when - theirs.start:.0f} s"
+    )
     start = time.time()
-    command("fit --config amnl.yaml --trainer.callbacks+ stopwatch.Stopwatch --trainer.callbacks.output ours.json")
+    command(
+        "fit --config amnl.yaml --trainer.callbacks+ stopwatch.Stopwatch --trainer.callbacks.output ours.json"
+    )
     ours = json.loads(Path("ours.json").read_text())
     seconds, rmse = next((moment - start, rmse) for moment, rmse in ours if rmse <= best)
     print(
@@ -79,9 +100,15 @@ def same_network(theirs: Stopwatch) -> None:
             f"--config book.yaml --trainer.max_epochs 2 --trainer.precision {precision} --trainer.profiler simple"
         )
         times = trainer.profiler.recorded_durations
-        watching = sum(sum(each) for name, each in times.items() if "GradientTail" in name or "Overshoot" in name)
+        watching = sum(
+            sum(each)
+            for name, each in times.items()
+            if "GradientTail" in name or "Overshoot" in name
+        )
         ours = watch.windows / watch.seconds
-        print(f"  {precision}: {ours:.0f}, {ours / rate:.2f} times; diagnostics take {watching / watch.seconds:.2%}")
+        print(
+            f"  {precision}: {ours:.0f}, {ours / rate:.2f} times; diagnostics take {watching / watch.seconds:.2%}"
+        )
 
 
 def whole_fit(theirs: Stopwatch) -> None:
@@ -102,13 +129,17 @@ def loader() -> None:
     }.items():
         windows = sum(len(batch[0]) for batch in batches)
         rates[name] = windows / median_seconds(lambda batches=batches: sum(1 for _ in batches), 5)
-        print(f"loader, {name}: {rates[name]:,.0f} windows/s, {rates[name] / rates['rul-datasets']:.0f} times")
+        print(
+            f"loader, {name}: {rates[name]:,.0f} windows/s, {rates[name] / rates['rul-datasets']:.0f} times"
+        )
 
 
 def diagnostics() -> None:
     both, seconds = "--trainer.callbacks+ GradientTail --trainer.callbacks+ Overshoot", []
     for _ in range(5):
-        seconds.append([quiet_fit(f"--model.diagnostics false {each}")[0].seconds for each in ("", both)])
+        seconds.append(
+            [quiet_fit(f"--model.diagnostics false {each}")[0].seconds for each in ("", both)]
+        )
     neither, watched = map(statistics.median, zip(*seconds, strict=True))
     print(
         f"default training steps: {neither:.2f} s, with both diagnostics {watched:.2f} s, {watched / neither - 1:+.1%}"
@@ -118,10 +149,16 @@ def diagnostics() -> None:
 def predictions() -> None:
     predictor = Predictor.load("runs/FD004_0")
     table = CMAPSSDataModule("FD004").report_table().drop(columns="rul").astype({"unit": int})
-    million = pd.concat([table.assign(unit=table["unit"] + 1000 * copy) for copy in range(25)])[:1_000_000]
+    million = pd.concat([table.assign(unit=table["unit"] + 1000 * copy) for copy in range(25)])[
+        :1_000_000
+    ]
     engine = table[table["unit"] == 1]
-    print(f"a million rows: {median_seconds(lambda: predictor.predict(million, every_cycle=True), 3):.2f} s")
-    print(f"one engine of {len(engine)} rows: {1000 * median_seconds(lambda: predictor.predict(engine), 200):.1f} ms")
+    print(
+        f"a million rows: {median_seconds(lambda: predictor.predict(million, every_cycle=True), 3):.2f} s"
+    )
+    print(
+        f"one engine of {len(engine)} rows: {1000 * median_seconds(lambda: predictor.predict(engine), 200):.1f} ms"
+    )
     for option in ("--help", "--version"):
         print(f"{option}: {median_seconds(lambda option=option: command(option), 5):.2f} s")
 

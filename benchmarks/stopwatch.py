@@ -29,7 +29,13 @@ class Stopwatch(pl.Callback):
     """
 
     def __init__(self, output: Path | None = None) -> None:
-        self.output, self.seconds, self.steps, self.windows, self.validations = output, 0.0, 0, 0, []
+        self.output, self.seconds, self.steps, self.windows, self.validations = (
+            output,
+            0.0,
+            0,
+            0,
+            [],
+        )
 
     def on_train_start(self, *_) -> None:
         self.start = now()
@@ -38,7 +44,10 @@ class Stopwatch(pl.Callback):
         if index == (0 if trainer.current_epoch else WARM_UP):
             self.since = now()
         if trainer.global_step >= WARM_UP:
-            self.steps, self.windows = self.steps + 1, self.windows + len(batch[0]) * trainer.world_size
+            self.steps, self.windows = (
+                self.steps + 1,
+                self.windows + len(batch[0]) * trainer.world_size,
+            )
 
     def on_validation_start(self, *_) -> None:
         self.seconds += now() - self.since
@@ -48,7 +57,9 @@ class Stopwatch(pl.Callback):
             square = trainer.callback_metrics["val/mse"]
         else:
             outcomes = module.outcomes
-            position = torch.arange(len(outcomes.life)) - torch.searchsorted(outcomes.life, outcomes.life)
+            position = torch.arange(len(outcomes.life)) - torch.searchsorted(
+                outcomes.life, outcomes.life
+            )
             unpadded = position >= module.network.layout.window - 1
             square = (outcomes.prediction - outcomes.label)[unpadded].square().mean()
         self.validations.append((now(), square.sqrt().item()))

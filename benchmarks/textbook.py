@@ -25,18 +25,25 @@ def loaders(ours: CMAPSSDataModule, folder: Path):
     os.environ["RUL_DATASETS_DATA_ROOT"] = str(folder)  # read on import
     import rul_datasets
 
-    reader = rul_datasets.CmapssReader(1, feature_select=[ours.fleet.columns.index(name) for name in ours.inputs()[0]])
+    reader = rul_datasets.CmapssReader(
+        1, feature_select=[ours.fleet.columns.index(name) for name in ours.inputs()[0]]
+    )
     reader.prepare_data()
     return (
         torch.utils.data.DataLoader(
-            rul_datasets.core.RulDataset(*reader.load_split(split)), ours.batch_size, shuffle=split == "dev"
+            rul_datasets.core.RulDataset(*reader.load_split(split)),
+            ours.batch_size,
+            shuffle=split == "dev",
         )
         for split in ("dev", "val")
     )
 
 
 def dense(*widths: int, dropout: float = 0.0) -> nn.Sequential:
-    layers = ((nn.Linear(*pair), nn.ReLU(), *[nn.Dropout(dropout)] * bool(dropout)) for pair in pairwise(widths))
+    layers = (
+        (nn.Linear(*pair), nn.ReLU(), *[nn.Dropout(dropout)] * bool(dropout))
+        for pair in pairwise(widths)
+    )
     return nn.Sequential(*(layer for group in layers for layer in group))
 
 
@@ -46,9 +53,14 @@ class Textbook(pl.LightningModule):
         self.convolutions = nn.Sequential()
         for inputs, outputs in pairwise((17, 64, 128, 64)):
             convolution = nn.Conv1d(inputs, outputs, 3, padding=1)
-            self.convolutions.extend([convolution, nn.BatchNorm1d(outputs), nn.ReLU(), nn.Dropout(0.15)])
+            self.convolutions.extend(
+                [convolution, nn.BatchNorm1d(outputs), nn.ReLU(), nn.Dropout(0.15)]
+            )
         self.lstm = nn.LSTM(64, 256, 2, batch_first=True, bidirectional=True, dropout=0.3)
-        self.attention, self.norm = nn.MultiheadAttention(512, 8, batch_first=True), nn.LayerNorm(512)
+        self.attention, self.norm = (
+            nn.MultiheadAttention(512, 8, batch_first=True),
+            nn.LayerNorm(512),
+        )
         self.dense = dense(512, 256, 64, 32, dropout=0.3)
         self.rul, self.health = dense(32, 64, 32, 16, 1), dense(32, 32, 16, 3)[:-1]
         nn.init.constant_(self.rul[-2].bias, 62.5)  # against a dead last ReLU
@@ -71,4 +83,6 @@ class Textbook(pl.LightningModule):
 
     def configure_optimizers(self):
         optimizer = torch.optim.AdamW(self.parameters(), lr=1e-3, weight_decay=1e-4)
-        return [optimizer], [torch.optim.lr_scheduler.LinearLR(optimizer, start_factor=0.1, total_iters=10)]
+        return [optimizer], [
+            torch.optim.lr_scheduler.LinearLR(optimizer, start_factor=0.1, total_iters=10)
+        ]

@@ -20,10 +20,16 @@ def main() -> None:
     for config, target in TARGETS.items():
         with tempfile.TemporaryDirectory() as folder:
             epochs = [f"--trainer.max_epochs={given.epochs}"] if config == "book.yaml" else []
-            watch, trainer = timed_fit("--config", config, f"--trainer.default_root_dir={folder}", *epochs, *options)
+            watch, trainer = timed_fit(
+                "--config", config, f"--trainer.default_root_dir={folder}", *epochs, *options
+            )
         device = trainer.strategy.root_device
         hardware = torch.cuda.get_device_name(device) if device.type == "cuda" else "CPU"
-        reached = [f"after {time - watch.start:.1f} s" for time, rmse in watch.validations if rmse <= target]
+        reached = [
+            f"after {time - watch.start:.1f} s"
+            for time, rmse in watch.validations
+            if rmse <= target
+        ]
         lines.append(
             f"{config} on {trainer.world_size} x {hardware}, {trainer.precision}: "
             f"{watch.windows / watch.seconds:,.0f} windows/s; RMSE {target:g} {[*reached, 'not reached'][0]}"

@@ -24,7 +24,10 @@ class FusedAdamW(torch.optim.AdamW):
     """
 
     def __init__(self, params: Iterable[Any], lr: float = 5e-3, weight_decay: float = 0.05) -> None:
-        require(lr > 0 and weight_decay >= 0, f"Give lr above 0 and weight_decay from 0, not {lr} and {weight_decay}.")
+        require(
+            lr > 0 and weight_decay >= 0,
+            f"Give lr above 0 and weight_decay from 0, not {lr} and {weight_decay}.",
+        )
         super().__init__(params, lr=lr, weight_decay=weight_decay)
         for group in self.param_groups:
             group["fused"] = True
@@ -56,7 +59,9 @@ class OneCycle(LRScheduler):
         return [factor * lr for lr in self.base_lrs]
 
     def state_dict(self) -> dict[str, Any]:
-        return {name: value for name, value in super().state_dict().items() if name != "total_steps"}
+        return {
+            name: value for name, value in super().state_dict().items() if name != "total_steps"
+        }
 
 
 class WarmupPlateau(ReduceLROnPlateau):
@@ -69,9 +74,18 @@ class WarmupPlateau(ReduceLROnPlateau):
         min_lr: The lowest rate.
     """
 
-    def __init__(self, optimizer: Optimizer, warmup_epochs: int = 10, patience: int = 30, min_lr: float = 5e-6) -> None:
+    def __init__(
+        self,
+        optimizer: Optimizer,
+        warmup_epochs: int = 10,
+        patience: int = 30,
+        min_lr: float = 5e-6,
+    ) -> None:
         super().__init__(optimizer, factor=0.5, patience=patience, min_lr=min_lr)
-        self.warmup_epochs, self.peaks = warmup_epochs, [group["lr"] for group in optimizer.param_groups]
+        self.warmup_epochs, self.peaks = (
+            warmup_epochs,
+            [group["lr"] for group in optimizer.param_groups],
+        )
         self._warm_up()
 
     def step(self, metrics: Any, epoch: int | None = None) -> None:  # type: ignore[override]

@@ -10,13 +10,18 @@ from helpers import TINY, run
 from lightning_rul import Predictor
 from lightning_rul.data.simulator import simulate_fleet
 
-os.environ["OMP_NUM_THREADS"] = "1"  # also for the processes that tests start, whose sums must match bit for bit
+os.environ["OMP_NUM_THREADS"] = (
+    "1"  # also for the processes that tests start, whose sums must match bit for bit
+)
 torch.set_num_threads(1)
 
 NEEDS = {
     "gpu": (torch.cuda.is_available(), "there is no CUDA GPU"),
     "slurm": ("LIGHTNING_RUL_SLURM" in os.environ, "there is no test cluster: .ci/run starts one"),
-    "browser": (shutil.which("chromium") and shutil.which("chromedriver"), "chromium or chromedriver is missing"),
+    "browser": (
+        shutil.which("chromium") and shutil.which("chromedriver"),
+        "chromium or chromedriver is missing",
+    ),
 }
 
 
@@ -80,8 +85,12 @@ def pump_run(tmp_path_factory):
     """A fair model of a table of 60 simulated machines, which lies beside the run's folder."""
     root = tmp_path_factory.mktemp("pumps")
     simulate_fleet(60).to_csv(root / "pumps.csv", index=False)
-    settings = "--data.max_rul 125 --data.batch_size 128 --trainer.max_epochs 1 --trainer.accelerator cpu"
-    run(f"fit --config fleet.yaml --data.table {root}/pumps.csv {settings} --trainer.default_root_dir {root}")
+    settings = (
+        "--data.max_rul 125 --data.batch_size 128 --trainer.max_epochs 1 --trainer.accelerator cpu"
+    )
+    run(
+        f"fit --config fleet.yaml --data.table {root}/pumps.csv {settings} --trainer.default_root_dir {root}"
+    )
     return root / "pumps_0"
 
 
@@ -93,7 +102,9 @@ def predictor(pump_run):
 @pytest.fixture
 def pumps():
     """Five machines that `predictor` has not seen, without their labels."""
-    return simulate_fleet(5, seed=7).query("cycle <= 60 + 15 * unit and rul > 0").drop(columns="rul")
+    return (
+        simulate_fleet(5, seed=7).query("cycle <= 60 + 15 * unit and rul > 0").drop(columns="rul")
+    )
 
 
 @pytest.fixture(scope="session")

@@ -44,7 +44,8 @@ def run(command):
 
 def tiny_data(**settings):
     return SimulatedDataModule(
-        **{"units": 12, "test_units": 7, "batch_size": 32, "steps_per_epoch": 10, "seed": 0} | settings
+        **{"units": 12, "test_units": 7, "batch_size": 32, "steps_per_epoch": 10, "seed": 0}
+        | settings
     )
 
 
@@ -69,8 +70,18 @@ class Recorder(Logger):
 
 
 def trainer(**settings):
-    quiet = {"enable_progress_bar": False, "enable_model_summary": False, "enable_checkpointing": False}
-    defaults = {"max_epochs": 2, "accelerator": "cpu", "devices": 1, "logger": Recorder(), "log_every_n_steps": 1}
+    quiet = {
+        "enable_progress_bar": False,
+        "enable_model_summary": False,
+        "enable_checkpointing": False,
+    }
+    defaults = {
+        "max_epochs": 2,
+        "accelerator": "cpu",
+        "devices": 1,
+        "logger": Recorder(),
+        "log_every_n_steps": 1,
+    }
     return pl.Trainer(**quiet | defaults | {"num_sanity_val_steps": 0} | settings)
 
 
@@ -107,8 +118,12 @@ def write_nasa_files(folder, subset="FD001", units=8):
             table = table[table["cycle"] <= np.where(table["unit"] == 1, 5, 60 + table["unit"])]
             np.savetxt(folder / f"RUL_{subset}.txt", table.groupby("unit")["rul"].last(), "%d")
         sensors = np.tile(table.iloc[:, 5:], 3)[:, :21]
-        rows = np.column_stack([table[["unit", "cycle", "load", "speed"]], np.full(len(table), 100), sensors])
-        np.savetxt(folder / f"{part}_{subset}.txt", rows, ["%d", "%d", *["%.4f"] * 24], newline="  \n")
+        rows = np.column_stack(
+            [table[["unit", "cycle", "load", "speed"]], np.full(len(table), 100), sensors]
+        )
+        np.savetxt(
+            folder / f"{part}_{subset}.txt", rows, ["%d", "%d", *["%.4f"] * 24], newline="  \n"
+        )
     return folder
 
 

@@ -20,7 +20,10 @@ FITS = {
     "accumulated": ({"error": NASAError()}, {"accumulate_grad_batches": 2}),
     "only RUL": ({"lam_hs": 0.0}, {}),
     "only health": ({"lam_hs": 1.0}, {}),
-    "GABA": ({"lam_hs": GABA(warmup_steps=2, beta=0.5, floor=0)}, {"callbacks": [TaskGradients(3)]}),
+    "GABA": (
+        {"lam_hs": GABA(warmup_steps=2, beta=0.5, floor=0)},
+        {"callbacks": [TaskGradients(3)]},
+    ),
     "DWA": ({"lam_hs": DWA()}, {"max_epochs": 3}),
     "GradNorm": ({"lam_hs": GradNorm()}, {}),
     "uncertainty": ({"lam_hs": UncertaintyWeighting()}, {}),
@@ -49,15 +52,20 @@ class CountCollectives(pl.Callback):
 def main(checkpoint, output):
     results, count = {}, CountCollectives()
     for name, (model, settings) in FITS.items():
-        results[name] = train(tiny_data(), DualTaskModule(**model), devices=RANKS, **settings).logger.points
+        results[name] = train(
+            tiny_data(), DualTaskModule(**model), devices=RANKS, **settings
+        ).logger.points
     train(devices=RANKS, callbacks=[count])
     results["collectives"] = [count.during_steps, count.in_all]
     for name, data in (("seven", tiny_data(units=35)), ("one", tiny_data(units=5, test_units=1))):
         model, evaluator = DualTaskModule(pretrained=checkpoint), trainer(devices=RANKS)
         results[name] = (
-            evaluator.validate(model, data, verbose=False)[0] | evaluator.test(model, data, verbose=False)[0]
+            evaluator.validate(model, data, verbose=False)[0]
+            | evaluator.test(model, data, verbose=False)[0]
         )
-    with mock.patch("lightning_rul.data.windows.evaluation_batch", return_value=1):  # the last leaves ranks empty
+    with mock.patch(
+        "lightning_rul.data.windows.evaluation_batch", return_value=1
+    ):  # the last leaves ranks empty
         results["one by one"] = evaluator.test(model, data, verbose=False)[0]
     if evaluator.is_global_zero:
         Path(output).write_text(json.dumps(results))

@@ -4,7 +4,14 @@ from helpers import tiny_data
 from torch import nn
 
 from lightning_rul import DualTaskModule
-from lightning_rul.backbones import TCN, BookNetwork, Channels, PlainLSTM, PlainTransformer, PooledMLP
+from lightning_rul.backbones import (
+    TCN,
+    BookNetwork,
+    Channels,
+    PlainLSTM,
+    PlainTransformer,
+    PooledMLP,
+)
 from lightning_rul.backbones.book import attend_from_last, drop
 from lightning_rul.errors import UserError
 from lightning_rul.features.preprocessor import Layout, Preprocessor
@@ -49,7 +56,9 @@ def test_folded_attention_equals_the_plain_form_with_its_gradients():
     plain, folded = attention(states, states, states)[0][:, -1], attend_from_last(attention, states)
     torch.testing.assert_close(folded, plain)
     inputs = [states, *attention.parameters()]
-    torch.testing.assert_close(*(torch.autograd.grad(out.square().sum(), inputs) for out in (folded, plain)))
+    torch.testing.assert_close(
+        *(torch.autograd.grad(out.square().sum(), inputs) for out in (folded, plain))
+    )
 
 
 @pytest.mark.parametrize("backbone", [PooledMLP, PlainLSTM, TCN, PlainTransformer])
@@ -63,10 +72,15 @@ def test_a_backbone_reads_every_row_of_its_own_window_and_no_other(backbone, win
 
 
 def test_the_folded_health_indices_equal_the_plain_form():
-    backbone, windows = PooledMLP(Channels.of(3 * 9 + 4, sensors=3, clocks=4), depth=1), torch.randn(5, 2, 31)
+    backbone, windows = (
+        PooledMLP(Channels.of(3 * 9 + 4, sensors=3, clocks=4), depth=1),
+        torch.randn(5, 2, 31),
+    )
     indices = [windows[:, -1, start : start + 3] @ backbone.indices for start in range(0, 27, 3)]
     first = nn.functional.gelu(backbone.entry(torch.cat([*indices, windows[:, -1, 27:]], 1)))
-    torch.testing.assert_close(backbone(windows), first + nn.functional.gelu(backbone.layers[0](first)))
+    torch.testing.assert_close(
+        backbone(windows), first + nn.functional.gelu(backbone.layers[0](first))
+    )
 
 
 @pytest.mark.parametrize(
@@ -76,7 +90,9 @@ def test_a_backbone_is_given_the_rows_that_it_reads(backbone, history, rows):
     data = tiny_data(history=history)
     assert next(iter(data.train_dataloader())).windows.shape[1] == 30
     DualTaskModule(backbone).build(data)
-    assert {next(iter(each))[0].shape[1] for each in (data.train_dataloader(), data.val_dataloader())} == {rows}
+    assert {
+        next(iter(each))[0].shape[1] for each in (data.train_dataloader(), data.val_dataloader())
+    } == {rows}
 
 
 @pytest.mark.parametrize(

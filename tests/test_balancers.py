@@ -49,7 +49,9 @@ def test_dwa_matches_arithmetic_and_torchjd():
     for epoch in ([(9.0, 2.0), (7.0, 2.0)], [(5.0, 3.0), (3.0, 1.0)], [(2.0, 1.0)]):
         for losses in epoch:
             loss, weights = ours(tasks(losses))
-            assert 2 * loss.item() == approx(theirs(torch.tensor(losses)).item())  # its weights sum to 2
+            assert 2 * loss.item() == approx(
+                theirs(torch.tensor(losses)).item()
+            )  # its weights sum to 2
         ours.end_epoch()
         theirs.step()
     assert weights[1].item() == approx(math.exp(1 / 2) / (math.exp(0.5 / 2) + math.exp(1 / 2)))

@@ -45,10 +45,14 @@ class Marker:
 
 
 def test_a_checkpoint_runs_no_code(tiny_run, refused):
-    assert "unsafe" in refused(f"test --ckpt_path {altered(tiny_run, lambda own: own.update(extra=Marker()))}")
+    assert "unsafe" in refused(
+        f"test --ckpt_path {altered(tiny_run, lambda own: own.update(extra=Marker()))}"
+    )
     torch.save(Marker(), "inner.pt")
     backbone = {"name": "theirs.Net", "pickle": Path("inner.pt").read_bytes()}
-    assert "--trust true" in refused(f"test --ckpt_path {altered(tiny_run, lambda own: own.update(backbone=backbone))}")
+    assert "--trust true" in refused(
+        f"test --ckpt_path {altered(tiny_run, lambda own: own.update(backbone=backbone))}"
+    )
     assert not Path("ran").exists()
 
 
@@ -69,7 +73,9 @@ def test_a_stored_config_imports_nothing_of_its_choice(tiny_run, refused, change
 
 
 def test_a_later_format_a_cut_file_and_a_strangers_file_are_named(tiny_run, refused):
-    assert "Upgrade" in refused(f"test --ckpt_path {altered(tiny_run, lambda own: own.update(format=FORMAT + 1))}")
+    assert "Upgrade" in refused(
+        f"test --ckpt_path {altered(tiny_run, lambda own: own.update(format=FORMAT + 1))}"
+    )
     Path("cut.ckpt").write_bytes(Path("altered.ckpt").read_bytes()[:9999])
     assert "cut short" in refused("test --ckpt_path cut.ckpt")
     torch.save({"state_dict": {}}, "other.ckpt")
@@ -88,7 +94,9 @@ def test_a_backbone_of_torch_layers_needs_no_trust_and_one_with_code_does(pumps)
 
     def layers(channels):
         encoder = nn.TransformerEncoderLayer(8, 2, 8, batch_first=True)
-        return nn.Sequential(nn.Linear(channels, 8), encoder, nn.Flatten(), nn.LazyLinear(4), nn.GELU())
+        return nn.Sequential(
+            nn.Linear(channels, 8), encoder, nn.Flatten(), nn.LazyLinear(4), nn.GELU()
+        )
 
     for name, backbone in (("layers", layers), ("code", lambda channels: Last(channels, 4))):
         train(model=DualTaskModule(backbone), max_steps=2).save_checkpoint(f"{name}.ckpt")

@@ -56,9 +56,17 @@ def test_a_default_run_prints_its_results_and_no_noise():
     output = finish(start(f"fit {TINY}"))
     assert all(
         text in output
-        for text in ("simulated", "val/rmse", "stable regime", f"test --ckpt_path runs/simulated_0/{BEST}")
+        for text in (
+            "simulated",
+            "val/rmse",
+            "stable regime",
+            f"test --ckpt_path runs/simulated_0/{BEST}",
+        )
     )
-    assert not any(noise in output.lower() for noise in ("warn", "tip", "deprecat", "site-packages", "seed set"))
+    assert not any(
+        noise in output.lower()
+        for noise in ("warn", "tip", "deprecat", "site-packages", "seed set")
+    )
 
 
 def test_help_and_version_import_no_torch():
@@ -88,7 +96,9 @@ def test_help_comes_from_the_docstrings(command, text, capsys):
     assert text in capsys.readouterr().out
 
 
-@pytest.mark.parametrize(("command", "shown"), [("fit", "--trainer.max_epochs"), ("test", "--model.rule.act_below")])
+@pytest.mark.parametrize(
+    ("command", "shown"), [("fit", "--trainer.max_epochs"), ("test", "--model.rule.act_below")]
+)
 def test_help_fits_a_few_screens(command, shown, capsys):
     with pytest.raises(SystemExit):
         run(f"{command} --help")
@@ -110,7 +120,9 @@ def test_tensorboard_gets_every_step_the_pictures_and_the_settings(tiny_run):
     assert events.Tags()["histograms"] == ["grad_tail/per_sample"]
     assert events.Tags()["images"] == ["weight_curve", "val/predicted_against_true"]
     content = events.PluginTagToContent("hparams")
-    settings = metadata.parse_session_start_info_plugin_data(content[metadata.SESSION_START_INFO_TAG]).hparams
+    settings = metadata.parse_session_start_info_plugin_data(
+        content[metadata.SESSION_START_INFO_TAG]
+    ).hparams
     assert settings["weight_fn"].string_value == "LinearDecay(w_max=2.0)"
     metrics = metadata.parse_experiment_plugin_data(content[metadata.EXPERIMENT_TAG]).metric_infos
     assert {metric.name.tag for metric in metrics} <= set(curves)
@@ -137,7 +149,9 @@ def test_best_is_the_lowest_validation_and_last_is_the_last_step():
     assert curve.idxmin() < 59
     assert Checkpoint.read("runs").content["global_step"] == curve.idxmin() + 1
     assert Checkpoint.read("runs", "last.ckpt").content["global_step"] == 60
-    assert results("validate --ckpt_path runs --seed_everything 5")["val/rmse"] == approx(curve.min())
+    assert results("validate --ckpt_path runs --seed_everything 5")["val/rmse"] == approx(
+        curve.min()
+    )
 
 
 def test_test_follows_the_benchmark_protocol_and_agrees_with_predict(tmp_path):
@@ -146,12 +160,16 @@ def test_test_follows_the_benchmark_protocol_and_agrees_with_predict(tmp_path):
     scores = results("test --ckpt_path runs")
     run("predict --ckpt_path runs --input files/test_FD001.txt --output rul.csv")
     rul, truth = pd.read_csv("rul.csv")["rul"], np.loadtxt(files / "RUL_FD001.txt")
-    assert scores["test/rmse"] == approx(np.sqrt(np.mean((rul - truth.clip(max=100)) ** 2)), rel=1e-5)
+    assert scores["test/rmse"] == approx(
+        np.sqrt(np.mean((rul - truth.clip(max=100)) ** 2)), rel=1e-5
+    )
     assert scores["test/rmse_uncapped"] == approx(np.sqrt(np.mean((rul - truth) ** 2)), rel=1e-5)
     assert "simulated" not in scores
 
 
-def test_a_checkpoint_is_tested_and_fine_tuned_on_another_subset_with_its_own_preprocessing(tmp_path, refused):
+def test_a_checkpoint_is_tested_and_fine_tuned_on_another_subset_with_its_own_preprocessing(
+    tmp_path, refused
+):
     write_nasa_files(write_nasa_files(tmp_path / "files"), "FD003", units=10)
     run(f"fit --config amnl.yaml --data.root files --data.window 20 {SMALL}")
     Path("files/train_FD001.txt").unlink()
@@ -161,7 +179,9 @@ def test_a_checkpoint_is_tested_and_fine_tuned_on_another_subset_with_its_own_pr
     run(f"{tune} --model.optimizer.lr 1e-6")
     base, tuned = (weights(f"runs/{name}_0/{BEST}") for name in ("FD001", "FD003"))
     assert_identical(tuned["network.preprocessor.mean"], base["network.preprocessor.mean"])
-    assert 0 < (tuned["network.rul_head.weight"] - base["network.rul_head.weight"]).abs().max() < 1e-4
+    assert (
+        0 < (tuned["network.rul_head.weight"] - base["network.rul_head.weight"]).abs().max() < 1e-4
+    )
     shutil.rmtree("runs/FD001_0")
     run("fit --ckpt_path runs --trainer.max_epochs 3")
     for window in (25, 30):
@@ -170,7 +190,9 @@ def test_a_checkpoint_is_tested_and_fine_tuned_on_another_subset_with_its_own_pr
 
 def test_history_that_a_checkpoint_lacks_is_refused(refused):
     run(f"fit {TINY} --config window_only.yaml")
-    assert "trained with False" in refused(f"fit {TINY} --model.pretrained runs --data.history true")
+    assert "trained with False" in refused(
+        f"fit {TINY} --model.pretrained runs --data.history true"
+    )
 
 
 def test_fine_tuning_on_unseen_conditions_needs_a_new_scaling(tmp_path, refused):
@@ -182,7 +204,9 @@ def test_fine_tuning_on_unseen_conditions_needs_a_new_scaling(tmp_path, refused)
     tune = f"fit --config amnl.yaml --data.root files --data.subset FD002 --model.pretrained runs {SMALL}"
     assert "--model.rescale true" in refused(tune)
     run(f"{tune} --model.rescale true")
-    assert weights(f"runs/FD002_0/{BEST}")["network.preprocessor.setting_mean"][0].item() == approx(570, abs=5)
+    assert weights(f"runs/FD002_0/{BEST}")["network.preprocessor.setting_mean"][0].item() == approx(
+        570, abs=5
+    )
 
 
 def test_a_resume_brings_back_the_settings_and_what_is_typed_wins(tiny_run):
@@ -190,15 +214,26 @@ def test_a_resume_brings_back_the_settings_and_what_is_typed_wins(tiny_run):
     run("fit --ckpt_path moved/checkpoints/last.ckpt --trainer.max_epochs 3 --model.lam_hs 0.25")
     assert read_curves("moved")["train/lam_hs"].tolist() == [0.5] * 20 + [0.25] * 10
     assert Path("moved/config.yaml").read_bytes() == (tiny_run / "config.yaml").read_bytes()
-    assert yaml.safe_load(Path("moved/config_from_step_20.yaml").read_text())["data"]["init_args"]["units"] == 12
+    assert (
+        yaml.safe_load(Path("moved/config_from_step_20.yaml").read_text())["data"]["init_args"][
+            "units"
+        ]
+        == 12
+    )
     assert not Path("runs").exists()
 
 
 def test_users_own_parts_work_from_yaml_and_load_only_when_trusted(refused, tiny_run):
     Path("own_parts.py").write_text(OWN_PARTS)
-    run(f"fit {TINY} --model.backbone own_parts.Mean --model.backbone.width 6 --model.weight_fn own_parts.triple")
-    run(f"fit {TINY} --model.backbone own_parts.Mean --model.backbone.width 6 --model.weight_fn Constant")
-    tripled, plain = (read_curves(f"runs/simulated_{number}")["train/rul_loss"][0] for number in range(2))
+    run(
+        f"fit {TINY} --model.backbone own_parts.Mean --model.backbone.width 6 --model.weight_fn own_parts.triple"
+    )
+    run(
+        f"fit {TINY} --model.backbone own_parts.Mean --model.backbone.width 6 --model.weight_fn Constant"
+    )
+    tripled, plain = (
+        read_curves(f"runs/simulated_{number}")["train/rul_loss"][0] for number in range(2)
+    )
     assert tripled == approx(3 * plain)
     assert "--trust true" in refused("test --ckpt_path runs/simulated_0")
     assert "--trust true" in refused("fit --ckpt_path runs/simulated_0")
@@ -232,16 +267,25 @@ def test_parts_combine_from_the_command_line_and_resume(options):
 @pytest.mark.parametrize("precision", ["32-true", "bf16-mixed", "fp16"])
 def test_shipped_configs_train_in_every_precision(config, precision, tmp_path):
     write_nasa_files(tmp_path / "files", units=3)
-    plugin = {"class_path": "MixedPrecision", "init_args": {"precision": "16-mixed", "device": "cpu"}}
-    setting = f"--trainer.plugins '{json.dumps(plugin)}'" if precision == "fp16" else f"--trainer.precision {precision}"
-    size = (
-        "--data.window 3 --data.batch_size 4 --data.steps_per_epoch 16 --trainer.max_epochs 1 --model.diagnostics false"
+    plugin = {
+        "class_path": "MixedPrecision",
+        "init_args": {"precision": "16-mixed", "device": "cpu"},
+    }
+    setting = (
+        f"--trainer.plugins '{json.dumps(plugin)}'"
+        if precision == "fp16"
+        else f"--trainer.precision {precision}"
     )
+    size = "--data.window 3 --data.batch_size 4 --data.steps_per_epoch 16 --trainer.max_epochs 1 --model.diagnostics false"
     run(f"fit --config {config} --data.root files {SMALL} {size} {setting}")
     content = Checkpoint.read("runs").content
     assert content["optimizer_states"][0]["state"][0]["exp_avg"].abs().sum() > 0
     assert ("MixedPrecision" in content) == (precision == "fp16")
-    assert {value.dtype for value in content["state_dict"].values()} <= {torch.float32, torch.float64, torch.int64}
+    assert {value.dtype for value in content["state_dict"].values()} <= {
+        torch.float32,
+        torch.float64,
+        torch.int64,
+    }
 
 
 @pytest.mark.parametrize(
@@ -303,18 +347,33 @@ def test_another_backbone_brings_its_own_defaults(tiny_run):
     Path("tcn.yaml").write_text("model: {backbone: TCN}")
     Path("deep.yaml").write_text("model: {backbone: {class_path: TCN, init_args: {depth: 5}}}")
     for base in ("amnl.yaml", f"{tiny_run}/config.yaml"):
-        for change, depth in (("--config tcn.yaml", {}), ("--model.backbone TCN", {}), ("-c deep.yaml", {"depth": 5})):
+        for change, depth in (
+            ("--config tcn.yaml", {}),
+            ("--model.backbone TCN", {}),
+            ("-c deep.yaml", {"depth": 5}),
+        ):
             cli = RunCLI("fit", f"--config {base} {change}".split())
             assert cli.model.make_backbone(3).arguments == TCN(3, **depth).arguments
-    assert RunCLI("fit", ["--model.backbone.depth", "5"]).model.make_backbone(3).arguments["depth"] == 5
+    assert (
+        RunCLI("fit", ["--model.backbone.depth", "5"]).model.make_backbone(3).arguments["depth"]
+        == 5
+    )
 
 
 @pytest.mark.parametrize(
-    "change", [["--model.backbone.class_path=TCN"], ["--model.backbone", '{"class_path": "TCN"}'], ["-c", "flat.yaml"]]
+    "change",
+    [
+        ["--model.backbone.class_path=TCN"],
+        ["--model.backbone", '{"class_path": "TCN"}'],
+        ["-c", "flat.yaml"],
+    ],
 )
 def test_any_spelling_of_another_backbone_brings_its_defaults(change):
     Path("flat.yaml").write_text("model.backbone: TCN")
-    assert RunCLI("fit", ["--model.backbone.width=5", *change]).model.make_backbone(3).arguments == TCN(3).arguments
+    assert (
+        RunCLI("fit", ["--model.backbone.width=5", *change]).model.make_backbone(3).arguments
+        == TCN(3).arguments
+    )
 
 
 def test_naming_the_same_backbone_again_keeps_its_settings():
@@ -322,7 +381,10 @@ def test_naming_the_same_backbone_again_keeps_its_settings():
     run(f"fit {TINY} --model.backbone.dropout 0.3 --model.backbone.width 5")
     Path("own.yaml").write_text("model: {backbone: {init_args: {dropout: 0.3, width: 5}}}")
     for first in ("--ckpt_path runs", "--config runs/simulated_0/config.yaml", "--config own.yaml"):
-        cli = RunCLI("fit", f"{first} --config amnl.yaml --config empty.yaml --model.backbone PooledMLP".split())
+        cli = RunCLI(
+            "fit",
+            f"{first} --config amnl.yaml --config empty.yaml --model.backbone PooledMLP".split(),
+        )
         assert cli.model.make_backbone(3).arguments.items() >= {"dropout": 0.3, "width": 5}.items()
 
 
@@ -333,7 +395,11 @@ def test_book_yaml_is_the_books_recipe(tmp_path):
     optimizer = cli.model.make_optimizer(cli.model.parameters())
     assert sum(parameter.numel() for parameter in cli.model.parameters()) == 3_497_476
     assert cli.model.network.backbone.arguments == {"dropout": 0.3}
-    assert (optimizer.defaults["lr"], optimizer.defaults["weight_decay"], cli.datamodule.batch_size) == (
+    assert (
+        optimizer.defaults["lr"],
+        optimizer.defaults["weight_decay"],
+        cli.datamodule.batch_size,
+    ) == (
         1e-3,
         1e-4,
         256,
@@ -348,22 +414,30 @@ def test_one_device_trains_in_a_slurm_allocation_of_several_tasks(monkeypatch, r
     assert "--ntasks-per-node" in refused(f"fit {TINY} --trainer.devices 4")
 
 
-@pytest.mark.parametrize("change", ["optimizer.lr 1e-5", "optimizer SGD", "scheduler null", "lam_hs GABA"])
+@pytest.mark.parametrize(
+    "change", ["optimizer.lr 1e-5", "optimizer SGD", "scheduler null", "lam_hs GABA"]
+)
 def test_a_resume_refuses_what_the_stored_state_would_overrule(change, tiny_run, refused):
     shutil.copytree(tiny_run, "run")
-    assert "--model.pretrained" in refused(f"fit --ckpt_path run --trainer.max_epochs 3 --model.{change}")
+    assert "--model.pretrained" in refused(
+        f"fit --ckpt_path run --trainer.max_epochs 3 --model.{change}"
+    )
     assert not list(Path("run").glob("config_from*"))
 
 
 def test_an_option_overrides_a_config_that_follows_it(capsys):
     with pytest.raises(SystemExit):
-        run("fit --data.subset FD003 --config=amnl.yaml --data.window 9 --config window_only.yaml --print_config")
+        run(
+            "fit --data.subset FD003 --config=amnl.yaml --data.window 9 --config window_only.yaml --print_config"
+        )
     data = yaml.safe_load(capsys.readouterr().out)["data"]["init_args"]
     assert (data["subset"], data["window"], data["history"]) == ("FD003", 9, False)
 
 
 @pytest.mark.parametrize("command", ["fit", "study --output out"])
-@pytest.mark.parametrize(("text", "message"), [("a: {b: 1}\na: {c: 2}", "a comes twice"), ("a: [", "line 1")])
+@pytest.mark.parametrize(
+    ("text", "message"), [("a: {b: 1}\na: {c: 2}", "a comes twice"), ("a: [", "line 1")]
+)
 def test_a_broken_config_is_named(command, text, message, refused):
     Path("bad.yaml").write_text(text)
     printed = refused(f"{command} --config bad.yaml")
@@ -373,7 +447,12 @@ def test_a_broken_config_is_named(command, text, message, refused):
 
 @pytest.mark.parametrize(
     ("command", "ending"),
-    [("predict --input rows.csv", ".csv"), ("report", ".html"), ("export", ".onnx"), ("test", ".json")],
+    [
+        ("predict --input rows.csv", ".csv"),
+        ("report", ".html"),
+        ("export", ".onnx"),
+        ("test", ".json"),
+    ],
 )
 def test_an_output_never_replaces_another_kind_of_file(command, ending, tiny_run, refused):
     last = Path(shutil.copytree(tiny_run, "run"), "checkpoints/last.ckpt")

@@ -43,7 +43,9 @@ def test_nasas_zips_give_the_same_fleet_as_the_folder(files, nested, root):
     Path("zips/nasa.zip").write_bytes(
         zipped({"6. Turbofan/CMAPSSData.zip": flat_zip(files)}) if nested else flat_zip(files)
     )
-    assert_identical(CMAPSSDataModule(root=root).fleet.readings, CMAPSSDataModule(root=files).fleet.readings)
+    assert_identical(
+        CMAPSSDataModule(root=root).fleet.readings, CMAPSSDataModule(root=files).fleet.readings
+    )
 
 
 @pytest.fixture
@@ -63,7 +65,9 @@ def serve(files, monkeypatch, tmp_path):
     def serve(*bodies):
         replies[:] = bodies
         monkeypatch.setattr(
-            download, "ADDRESSES", [f"http://127.0.0.1:{server.server_port}/{n}" for n in range(len(bodies))]
+            download,
+            "ADDRESSES",
+            [f"http://127.0.0.1:{server.server_port}/{n}" for n in range(len(bodies))],
         )
         return requests
 
@@ -71,10 +75,14 @@ def serve(files, monkeypatch, tmp_path):
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     monkeypatch.setattr(download.pooch, "os_cache", lambda name: tmp_path / "cache")
     monkeypatch.setattr(
-        download, "SHA256", {p.name: hashlib.sha256(p.read_bytes()).hexdigest() for p in files.iterdir()}
+        download,
+        "SHA256",
+        {p.name: hashlib.sha256(p.read_bytes()).hexdigest() for p in files.iterdir()},
     )
     with HTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, kwargs={"poll_interval": 0.01}, daemon=True).start()
+        threading.Thread(
+            target=server.serve_forever, kwargs={"poll_interval": 0.01}, daemon=True
+        ).start()
         yield serve
         server.shutdown()
 
@@ -110,7 +118,9 @@ def test_files_with_another_checksum_are_not_kept(serve, files):
 def test_without_a_network_the_error_says_what_to_do(serve, monkeypatch, refused):
     with socket.socket() as unanswered:
         unanswered.bind(("127.0.0.1", 0))
-        monkeypatch.setattr(download, "ADDRESSES", [f"http://127.0.0.1:{unanswered.getsockname()[1]}/"])
+        monkeypatch.setattr(
+            download, "ADDRESSES", [f"http://127.0.0.1:{unanswered.getsockname()[1]}/"]
+        )
         message = refused("fit --config amnl.yaml")
     assert "--data.root" in message
     assert "demo.yaml" in message
@@ -129,7 +139,9 @@ def test_without_a_network_the_error_says_what_to_do(serve, monkeypatch, refused
     ],
 )
 def test_a_damaged_file_is_named(files, name, damage, message):
-    (files / name).write_text(damage((files / name).read_text())) if damage else (files / name).unlink()
+    (files / name).write_text(damage((files / name).read_text())) if damage else (
+        files / name
+    ).unlink()
     data = CMAPSSDataModule(root=files)
     with pytest.raises(UserError, match=message):
         data.read_fleet(), data.read_test_fleet()
@@ -141,14 +153,18 @@ def test_changing_the_test_files_changes_no_weight(files):
     (files / "test_FD001.txt").write_bytes((files / "train_FD001.txt").read_bytes())
     (files / "RUL_FD001.txt").write_text("0\n" * 8)
     run(command)
-    assert_identical(*(weights(f"runs/FD001_{number}/checkpoints/best.ckpt") for number in range(2)))
+    assert_identical(
+        *(weights(f"runs/FD001_{number}/checkpoints/best.ckpt") for number in range(2))
+    )
 
 
 @pytest.mark.parametrize(
     ("subset", "conditions", "engines", "above_cap"),
     [("FD001", 1, 100, 11), ("FD002", 6, 259, 57), ("FD003", 1, 100, 15), ("FD004", 6, 248, 67)],
 )
-def test_real_subsets_have_their_conditions_and_every_test_engine(cmapss, subset, conditions, engines, above_cap):
+def test_real_subsets_have_their_conditions_and_every_test_engine(
+    cmapss, subset, conditions, engines, above_cap
+):
     data = CMAPSSDataModule(subset)
     test = data.read_test_fleet()
     assert len(data.preprocessor.centres) == conditions
@@ -167,7 +183,9 @@ def test_a_real_file_cut_between_two_lines_is_refused(cmapss):
 def test_the_default_is_accurate_on_real_engines_and_safe_on_partial_histories(cmapss):
     run("fit --config amnl.yaml --trainer.accelerator cpu")
     predictor = Predictor.load("runs")
-    table = pd.DataFrame(np.loadtxt(io.BytesIO(download.read_file(cmapss, "test_FD001.txt"))), columns=COLUMNS)
+    table = pd.DataFrame(
+        np.loadtxt(io.BytesIO(download.read_file(cmapss, "test_FD001.txt"))), columns=COLUMNS
+    )
     truth = np.loadtxt(io.BytesIO(download.read_file(cmapss, "RUL_FD001.txt"))).clip(max=125)
     last = table.groupby("unit").tail(30)
     renumbered = last.assign(cycle=last.groupby("unit").cumcount() + 1)

@@ -18,7 +18,11 @@ LAUNCHED = r"(?:^lightning-rul|-m lightning_rul) (\w+ .*)|fit\.sbatch (.*)"
 
 
 def blocks(page):
-    return re.findall(r"^```(bash|python|yaml)\n(.*?)^```", page.read_text(encoding="utf-8"), re.DOTALL | re.MULTILINE)
+    return re.findall(
+        r"^```(bash|python|yaml)\n(.*?)^```",
+        page.read_text(encoding="utf-8"),
+        re.DOTALL | re.MULTILINE,
+    )
 
 
 @pytest.fixture
@@ -26,13 +30,20 @@ def stand_ins(tmp_path, monkeypatch):
     """The files that the pages speak of, and the DataFrames by name."""
     write_nasa_files(write_nasa_files(tmp_path / "nasa", "FD001"), "FD003")
     monkeypatch.setenv("LIGHTNING_RUL_DATA", str(write_nasa_files(tmp_path / "nasa", "FD004")))
-    monkeypatch.setattr(pl, "Trainer", partial(pl.Trainer, limit_train_batches=2, accelerator="cpu"))
+    monkeypatch.setattr(
+        pl, "Trainer", partial(pl.Trainer, limit_train_batches=2, accelerator="cpu")
+    )
     history = simulate_fleet(6).eval("broke = rul == 0")
     Path("cells").mkdir()
     for unit, rows in history.groupby("unit"):
-        cell = rows[["cycle", "flow"]].assign(容量=1.39 + (rows["rul"] / len(rows)) ** 0.5 + rows["torque"] / 1e5)
+        cell = rows[["cycle", "flow"]].assign(
+            容量=1.39 + (rows["rul"] / len(rows)) ** 0.5 + rows["torque"] / 1e5
+        )
         cell.rename(columns={"cycle": "循环次数"}).to_csv(f"cells/{unit}.csv", index=False)
-    history, today = history.drop(columns="rul"), history.query("cycle < 50").drop(columns=["rul", "broke"])
+    history, today = (
+        history.drop(columns="rul"),
+        history.query("cycle < 50").drop(columns=["rul", "broke"]),
+    )
     history.to_excel("pumps.xlsx", index=False)
     today.to_csv("today.csv", index=False)
     return {"history": history, "today": today, "table": today}
@@ -52,7 +63,9 @@ def follow(command):
         run(command)
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if blocks(page)], ids=lambda page: page.name
+)
 def test_a_page_works_from_top_to_bottom(page, stand_ins):
     if page.name == "predictions.md":
         run(f"fit --config fleet.yaml --data.table pumps.xlsx --data.failed_column broke {SMALL}")
@@ -73,9 +86,13 @@ def test_a_page_works_from_top_to_bottom(page, stand_ins):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_to_a_file_and_a_heading(page):
-    for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
+    for file, anchor in re.findall(
+        r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")
+    ):
         target = page.parent / (file or page.name)
         assert target.is_file()
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.MULTILINE)
-            assert anchor in [re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings]
+            assert anchor in [
+                re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings
+            ]

@@ -34,9 +34,12 @@ def unbroken(tmp_path_factory):
 
 
 @pytest.mark.parametrize(
-    ("number", "status", "logged"), [(signal.SIGKILL, -9, 100), (signal.SIGTERM, 143, 126), (signal.SIGINT, 1, 125)]
+    ("number", "status", "logged"),
+    [(signal.SIGKILL, -9, 100), (signal.SIGTERM, 143, 126), (signal.SIGINT, 1, 125)],
 )
-def test_a_stopped_run_resumes_to_the_same_weights_and_one_whole_curve(unbroken, number, status, logged):
+def test_a_stopped_run_resumes_to_the_same_weights_and_one_whole_curve(
+    unbroken, number, status, logged
+):
     process, folder = paused(f"{LONG} --model.backbone.dropout 0.1"), Path("runs/simulated_0")
     process.send_signal(number)
     assert "Traceback" not in finish(process, status)
@@ -59,7 +62,10 @@ def test_sigterm_ends_every_rank():
 def test_a_full_disk_ends_the_run_and_leaves_what_was_written(tiny_run):
     shutil.copytree(tiny_run, "run")
     limit = "import resource; from lightning_rul.cli import main; resource.setrlimit(1, (100_000,) * 2); main()"
-    output = finish(start(f"fit --ckpt_path run/{LAST} --trainer.max_epochs 3", [sys.executable, "-Bc", limit]), 1)
+    output = finish(
+        start(f"fit --ckpt_path run/{LAST} --trainer.max_epochs 3", [sys.executable, "-Bc", limit]),
+        1,
+    )
     assert "File too large" in output
     assert "Traceback" not in output
     assert sorted(os.listdir("run/checkpoints")) == ["best.ckpt", "last.ckpt"]
@@ -82,7 +88,9 @@ def test_the_sbatch_script_survives_a_requeue_on_two_nodes(tmp_path):
 
     Path("pause.py").write_text(PAUSE)
     script = Path(__file__).parents[1] / "scripts/fit.sbatch"
-    job = slurm("sbatch", "--parsable", script, *LONG.split(), "--trainer.callbacks+", "pause.Pause")
+    job = slurm(
+        "sbatch", "--parsable", script, *LONG.split(), "--trainer.callbacks+", "pause.Pause"
+    )
 
     def ended():
         return not slurm("squeue", "--noheader", "--jobs", job)
@@ -91,14 +99,30 @@ def test_the_sbatch_script_survives_a_requeue_on_two_nodes(tmp_path):
     slurm("scancel", "--batch", "--signal=USR1", job)  # what SLURM sends before the time limit
     wait_for(ended)
     log, folder = Path(f"slurm-{job}.out").read_text(), Path(f"runs/slurm_{job}")
-    assert all(text in slurm("scontrol", "show", "job", job) for text in ("JobState=COMPLETED", "Restarts=1")), log
-    assert [log.count(text) for text in ("2 x cpu", "epoch 1,", "epoch 4,", "Next:")] == [2, 1, 1, 1]
+    assert all(
+        text in slurm("scontrol", "show", "job", job)
+        for text in ("JobState=COMPLETED", "Restarts=1")
+    ), log
+    assert [log.count(text) for text in ("2 x cpu", "epoch 1,", "epoch 4,", "Next:")] == [
+        2,
+        1,
+        1,
+        1,
+    ]
     assert list(Path("runs").iterdir()) == [folder]
     run(f"fit {LONG} --trainer.default_root_dir one")
     curve = read_curves(folder)["train/loss"]
     assert list(curve.index) == list(range(280))
     assert curve.tolist() == approx(read_curves("one/simulated_0")["train/loss"].tolist(), rel=1e-3)
-    job = slurm("sbatch", "--parsable", script, "--ckpt_path", folder, "--trust=true", "--trainer.max_epochs=5")
+    job = slurm(
+        "sbatch",
+        "--parsable",
+        script,
+        "--ckpt_path",
+        folder,
+        "--trust=true",
+        "--trainer.max_epochs=5",
+    )
     wait_for(ended)
     assert list(Path("runs").iterdir()) == [folder]
     assert list(read_curves(folder)["train/loss"].index) == list(range(350))

@@ -93,7 +93,9 @@ def test_a_studys_results_give_its_tables_again():
     for w_max in (1, 2):
         for seed in (0, 1):
             (folder,) = Path("study/runs").glob(f"simulated_w_max={w_max}@*_seed{seed}")
-            runs["simulated", f"w_max={w_max}", seed] = json.loads((folder / "result.json").read_text())
+            runs["simulated", f"w_max={w_max}", seed] = json.loads(
+                (folder / "result.json").read_text()
+            )
     write_results(Results(runs, "w_max=1", []), Path("now"))
     for name in ("results.csv", "differences.csv"):
         pd.testing.assert_frame_equal(pd.read_csv(f"now/{name}"), pd.read_csv(f"study/{name}"))

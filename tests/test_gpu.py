@@ -20,14 +20,22 @@ pytestmark = pytest.mark.gpu
 @pytest.mark.parametrize("precision", ["32-true", "bf16-mixed", "16-mixed"])
 def test_each_backbone_learns_in_each_precision(backbone, precision):
     data, model = tiny_data(batch_size=128, steps_per_epoch=100), DualTaskModule(backbone)
-    logged = train(data, model, accelerator="cuda", precision=precision, gradient_clip_val=1.0).logger
+    logged = train(
+        data, model, accelerator="cuda", precision=precision, gradient_clip_val=1.0
+    ).logger
     loss = logged.values("train/loss")
     assert np.mean(loss[-20:]) < np.mean(loss[:5]) / 2
-    assert all(np.isfinite(logged.values(tag)).all() for tag in ("grad_tail/p99", "overshoot/rebound", "val/rmse"))
+    assert all(
+        np.isfinite(logged.values(tag)).all()
+        for tag in ("grad_tail/p99", "overshoot/rebound", "val/rmse")
+    )
 
 
 def test_loss_scaling_leaves_the_diagnostics_unchanged():
-    plain, scaled = (train(accelerator="cuda", precision=name, max_steps=1).logger for name in ("32-true", "16-mixed"))
+    plain, scaled = (
+        train(accelerator="cuda", precision=name, max_steps=1).logger
+        for name in ("32-true", "16-mixed")
+    )
     assert scaled.values("grad_tail/p99") == approx(plain.values("grad_tail/p99"), rel=0.01)
 
 
@@ -43,9 +51,19 @@ class NoWaiting(pl.Callback):
 def test_a_training_step_never_waits_for_the_host(fits, lam_hs, monkeypatch):
     monkeypatch.setattr(windows, "fits", lambda *_: fits)
     monkeypatch.setattr(windows, "STEPS_PER_DRAW", 5)
-    settings = {"accelerator": "cuda", "precision": "bf16-mixed", "max_epochs": 1, "log_every_n_steps": 30}
+    settings = {
+        "accelerator": "cuda",
+        "precision": "bf16-mixed",
+        "max_epochs": 1,
+        "log_every_n_steps": 30,
+    }
     try:
-        done = train(tiny_data(steps_per_epoch=30), DualTaskModule(lam_hs=lam_hs), callbacks=[NoWaiting()], **settings)
+        done = train(
+            tiny_data(steps_per_epoch=30),
+            DualTaskModule(lam_hs=lam_hs),
+            callbacks=[NoWaiting()],
+            **settings,
+        )
     finally:
         torch.cuda.set_sync_debug_mode("default")
     assert done.train_dataloader.fleet.readings.is_cuda == fits
@@ -61,8 +79,12 @@ def test_a_shipped_config_is_mixed_on_a_gpu_and_its_checkpoint_works_without_one
     run("fit --config demo.yaml --trainer.max_epochs 1")
     assert "16-mixed" in capsys.readouterr().out
     simulate_fleet(3).to_csv("now.csv", index=False)
-    finish(start("predict --ckpt_path runs --input now.csv --output rul.csv", CUDA_VISIBLE_DEVICES=""))
+    finish(
+        start("predict --ckpt_path runs --input now.csv --output rul.csv", CUDA_VISIBLE_DEVICES="")
+    )
     assert np.loadtxt("rul.csv", delimiter=",", skiprows=1, usecols=2) == approx(
         Predictor.load("runs").predict("now.csv")["rul"], abs=1e-3
     )
-    assert "1 x cpu" in finish(start("fit --ckpt_path runs --trainer.max_epochs 2", CUDA_VISIBLE_DEVICES=""))
+    assert "1 x cpu" in finish(
+        start("fit --ckpt_path runs --trainer.max_epochs 2", CUDA_VISIBLE_DEVICES="")
+    )

@@ -25,7 +25,13 @@ Y = torch.tensor([5.0, 30, 60, 90, 125])
 REFERENCE = [
     (Constant(), [1, 1, 1, 1, 1], 100, [4, 4], 0),
     (LinearDecay(), [1.96, 1.76, 1.52, 1.28, 1], 150.4, [7.84, 4], 0.008),
-    (ExponentialDecay(), [1.9231, 1.6188, 1.3829, 1.2369, 1.1353], 145.941, [7.6925, 4.5413], 0.011619),
+    (
+        ExponentialDecay(),
+        [1.9231, 1.6188, 1.3829, 1.2369, 1.1353],
+        145.941,
+        [7.6925, 4.5413],
+        0.011619,
+    ),
     (SigmoidDecay(), [1.9707, 1.7311, 1.1192, 1.0067, 1.0002], 136.557, [7.8828, 4.0008], 0.010501),
     (Step(), [2, 2, 1, 1, 1], 140, [8, 4], 0),
 ]
@@ -39,7 +45,9 @@ def test_schedule_matches_the_reference_table(schedule, weights, loss, gradients
     assert schedule(Y).tolist() == approx(weights, abs=1e-4)
     assert value.item() == approx(loss, abs=1e-3)
     assert prediction.grad[[0, -1]].tolist() == approx(gradients, abs=1e-4)
-    assert -schedule(torch.tensor([19.5, 20.5], dtype=torch.float64)).diff().item() == approx(slope, abs=2e-6)
+    assert -schedule(torch.tensor([19.5, 20.5], dtype=torch.float64)).diff().item() == approx(
+        slope, abs=2e-6
+    )
 
 
 @pytest.mark.parametrize("schedule", [row[0] for row in REFERENCE])
@@ -112,6 +120,10 @@ def test_focal_error_discounts_small_misses():
     ],
 )
 def test_constraints_say_which_fail_and_where(weight_fn, failures):
-    found = {index: each.failure for index, each in enumerate(check_constraints(weight_fn)) if not each.holds}
+    found = {
+        index: each.failure
+        for index, each in enumerate(check_constraints(weight_fn))
+        if not each.holds
+    }
     assert found.keys() == failures.keys()
     assert all(text in found[index] for index, text in failures.items())

@@ -53,7 +53,9 @@ def test_overshoot_matches_the_reference_table(w_max):
         optimizer.step()
     losses = torch.stack(losses).detach()
     figures = OvershootTracker().update(losses)
-    assert [losses.max(), losses[-1], figures["peak_over_final"][-1]] == approx(REFERENCE[w_max][1], rel=2e-4)
+    assert [losses.max(), losses[-1], figures["peak_over_final"][-1]] == approx(
+        REFERENCE[w_max][1], rel=2e-4
+    )
     assert figures["rebound"][-1] == 0
 
 
@@ -71,7 +73,9 @@ def test_a_median_of_zero_is_floored():
 def test_window_metrics_match_arithmetic():
     preds, target = torch.tensor([20.0, 87, 33]), torch.tensor([10.0, 100, 30])
     assert NASAScore()(preds, target).item() == approx(2 * (math.e - 1) + math.exp(0.3) - 1)
-    assert NASAScore(time_scale=24)(24 * preds, 24 * target).item() == approx(NASAScore()(preds, target).item())
+    assert NASAScore(time_scale=24)(24 * preds, 24 * target).item() == approx(
+        NASAScore()(preds, target).item()
+    )
     assert NASAScore()(torch.tensor([1000.0]), torch.zeros(1)).item() == approx(math.exp(100))
     assert NearFailureRMSE()(preds, target).item() == approx(math.sqrt(109 / 2))
     assert LateShare()(preds, target).item() == approx(2 / 3)
@@ -96,7 +100,9 @@ def test_life_metrics_match_arithmetic(metric, expected):
 def outcomes(life, rul, prediction, failed):
     life, rul, prediction, failed = map(torch.tensor, (life, rul, prediction, failed))
     health = torch.zeros_like(life)
-    return Outcomes(125.0, 30.0, life, rul, failed, health, prediction, prediction - 4, prediction + 4, health)
+    return Outcomes(
+        125.0, 30.0, life, rul, failed, health, prediction, prediction - 4, prediction + 4, health
+    )
 
 
 def test_the_benchmark_counts_last_windows_against_capped_labels():

@@ -18,7 +18,15 @@ from lightning_rul.backbones import PooledMLP
 from lightning_rul.callbacks import GradientTail, TaskGradients
 from lightning_rul.data.windows import Batch
 from lightning_rul.errors import UserError
-from lightning_rul.losses import DWA, GABA, FocalError, GradNorm, NASAError, SquaredError, UncertaintyWeighting
+from lightning_rul.losses import (
+    DWA,
+    GABA,
+    FocalError,
+    GradNorm,
+    NASAError,
+    SquaredError,
+    UncertaintyWeighting,
+)
 from lightning_rul.optim import FusedAdamW, WarmupPlateau
 
 
@@ -35,22 +43,30 @@ class Spy(pl.Callback):
 
 def test_the_loss_is_the_formula():
     spy = Spy()
-    logged = train(model=DualTaskModule(weight_fn=lambda y: 1 + y / 50, lam_hs=0.2), callbacks=[spy]).logger
+    logged = train(
+        model=DualTaskModule(weight_fn=lambda y: 1 + y / 50, lam_hs=0.2), callbacks=[spy]
+    ).logger
     rul = [((1 + b.rul / 50) * (pred - b.rul) ** 2).mean().item() for b, pred, _ in spy.steps]
     health = [functional.cross_entropy(logits, b.health).item() for b, _, logits in spy.steps]
     assert [step for step, _ in logged.points["train/loss"]] == list(range(20))
     assert logged.values("train/rul_loss") == approx(rul, rel=1e-5)
     assert logged.values("train/health_loss") == approx(health, rel=1e-5)
-    assert logged.values("train/loss") == approx(0.8 * np.array(rul) + 0.2 * np.array(health), rel=1e-5)
+    assert logged.values("train/loss") == approx(
+        0.8 * np.array(rul) + 0.2 * np.array(health), rel=1e-5
+    )
     assert logged.values("train/lam_hs") == approx([0.2] * 20)
-    assert logged.values("overshoot/peak_over_final")[-1] == approx(max(rul) / rul[-1] - 1, rel=1e-4)
+    assert logged.values("overshoot/peak_over_final")[-1] == approx(
+        max(rul) / rul[-1] - 1, rel=1e-4
+    )
 
 
 def test_a_running_unit_is_never_taken_for_a_failure():
     model = train(max_steps=1).lightning_module
     windows = torch.zeros(3, 30, model.network.layout.channels)
     running = torch.tensor([True, True, False])
-    batch = Batch(windows, torch.tensor([0.0, 120, 7]), ~running, torch.tensor([2, 0, 2]), running, windows)
+    batch = Batch(
+        windows, torch.tensor([0.0, 120, 7]), ~running, torch.tensor([2, 0, 2]), running, windows
+    )
     for predicted, expected in ((20.0, [20, 125, 7]), (-9.0, [0, 120, 7])):
         model.network.rul_head = nn.Sequential(nn.Linear(64, 1))
         nn.init.zeros_(model.network.rul_head[0].weight)
@@ -75,14 +91,21 @@ def test_the_gradient_tail_is_that_of_autograd(error, precision, accumulate):
     spy = Spy()
     # On a CPU Lightning turns 16-mixed into bf16, so the plugin is the only way to loss scaling there.
     setting = (
-        {"plugins": pl.plugins.MixedPrecision("16-mixed", "cpu")} if precision == "fp16" else {"precision": precision}
+        {"plugins": pl.plugins.MixedPrecision("16-mixed", "cpu")}
+        if precision == "fp16"
+        else {"precision": precision}
     )
     model = DualTaskModule(error=error, lam_hs=0.9)
-    logged = train(model=model, callbacks=[spy], accumulate_grad_batches=accumulate, max_epochs=1, **setting).logger
+    logged = train(
+        model=model, callbacks=[spy], accumulate_grad_batches=accumulate, max_epochs=1, **setting
+    ).logger
     assert len(logged.points["grad_tail/std"]) == 10 // accumulate
     for step in range(10 // accumulate):
         batches = spy.steps[step * accumulate : (step + 1) * accumulate]
-        y, pred = torch.cat([b.rul for b, *_ in batches]), torch.cat([p for _, p, _ in batches]).requires_grad_()
+        y, pred = (
+            torch.cat([b.rul for b, *_ in batches]),
+            torch.cat([p for _, p, _ in batches]).requires_grad_(),
+        )
         loss = ((2 - y / 125) * error(pred - y)).mean()
         g = torch.autograd.grad(loss, pred)[0].abs().numpy()
         below = g[y.numpy() < 125]
@@ -105,15 +128,20 @@ def test_task_gradients_are_those_of_autograd():
                 functional.cross_entropy(logits, batch.health),
             )
             each = [
-                torch.autograd.grad(loss, module.network.backbone.parameters(), retain_graph=True) for loss in losses
+                torch.autograd.grad(loss, module.network.backbone.parameters(), retain_graph=True)
+                for loss in losses
             ]
             a, b = map(torch.nn.utils.parameters_to_vector, each)
             self.values = [a.norm().item(), b.norm().item(), (a @ b / a.norm() / b.norm()).item()]
 
     reference = Reference()
-    logged = train(model=DualTaskModule(lam_hs=0.9), callbacks=[reference, TaskGradients(2)], max_steps=5).logger
+    logged = train(
+        model=DualTaskModule(lam_hs=0.9), callbacks=[reference, TaskGradients(2)], max_steps=5
+    ).logger
     assert [step for step, _ in logged.points["task_grad/cosine"]] == [0, 2, 4]
-    found = [logged.values(f"task_grad/{name}")[-1] for name in ("rul_norm", "health_norm", "cosine")]
+    found = [
+        logged.values(f"task_grad/{name}")[-1] for name in ("rul_norm", "health_norm", "cosine")
+    ]
     assert found == approx(reference.values, rel=1e-3)
 
 
@@ -126,7 +154,10 @@ def test_steps_between_blocks_read_no_value_from_the_device():
                 self.profile.__exit__(None, None, None)
 
     # The fused CPU kernel reads its step counters, which the GPU's does not.
-    model, watch = DualTaskModule(lam_hs=GABA(warmup_steps=0), optimizer=lambda p: torch.optim.SGD(p, 1e-5)), Watch()
+    model, watch = (
+        DualTaskModule(lam_hs=GABA(warmup_steps=0), optimizer=lambda p: torch.optim.SGD(p, 1e-5)),
+        Watch(),
+    )
     train(model=model, callbacks=[watch], max_steps=6)
     operations = {event.name for event in watch.profile.events()}
     assert "aten::addmm" in operations
@@ -180,7 +211,9 @@ def test_a_crash_still_logs_the_steps_before_it():
     logger = Recorder()
     with pytest.raises(RuntimeError, match="crash"):
         train(callbacks=[Crash()], logger=logger)
-    assert all(len(logger.points[tag]) == 7 for tag in ("train/loss", "grad_tail/p99", "overshoot/rebound"))
+    assert all(
+        len(logger.points[tag]) == 7 for tag in ("train/loss", "grad_tail/p99", "overshoot/rebound")
+    )
 
 
 def plateau(optimizer):
@@ -190,7 +223,10 @@ def plateau(optimizer):
 @pytest.mark.parametrize(
     "settings",
     [
-        {"lam_hs": GABA(warmup_steps=3), "backbone": lambda channels: PooledMLP(channels, dropout=0.3)},
+        {
+            "lam_hs": GABA(warmup_steps=3),
+            "backbone": lambda channels: PooledMLP(channels, dropout=0.3),
+        },
         {"lam_hs": DWA(), "error": NASAError()},
         {"lam_hs": GradNorm(), "error": FocalError()},
         {"lam_hs": UncertaintyWeighting(), "scheduler": plateau},
@@ -199,11 +235,19 @@ def plateau(optimizer):
 def test_a_resumed_run_repeats_the_unbroken_one_bit_for_bit(settings):
     def fit(folder, ckpt_path=None):
         model, saver = DualTaskModule(**copy.deepcopy(settings)), SaveEachEpoch(folder)
-        return train(None, model, ckpt_path, max_epochs=4, callbacks=[saver], enable_checkpointing=True).logger.points
+        return train(
+            None, model, ckpt_path, max_epochs=4, callbacks=[saver], enable_checkpointing=True
+        ).logger.points
 
     unbroken, resumed = fit("a"), fit("b", "a/0.ckpt")
     assert_identical(weights("b/3.ckpt"), weights("a/3.ckpt"))
-    for tag in ("train/loss", "train/lam_hs", "overshoot/rebound", "overshoot/peak_over_final", "grad_tail/p99"):
+    for tag in (
+        "train/loss",
+        "train/lam_hs",
+        "overshoot/rebound",
+        "overshoot/peak_over_final",
+        "grad_tail/p99",
+    ):
         assert resumed[tag] == unbroken[tag][10:]
     assert len(set(dict(unbroken["train/lam_hs"]).values())) > 1
 
@@ -258,31 +302,48 @@ def test_a_default_trainer_fits_a_lambda_and_its_checkpoint_predicts(pumps):
     plain.fit(model, data)
     path = plain.checkpoint_callback.best_model_path
     assert plain.test(ckpt_path="best", datamodule=data)[0]["test/rmse"] > 0
-    assert_identical(DualTaskModule.load_from_checkpoint(path).network.state_dict(), model.network.state_dict())
+    assert_identical(
+        DualTaskModule.load_from_checkpoint(path).network.state_dict(), model.network.state_dict()
+    )
     assert Predictor.load(path).predict(pumps)["rul"].between(0, 125).all()
 
 
 def test_diagnostics_can_be_switched_off_or_given_to_the_trainer():
-    assert "grad_tail/std" not in train(model=DualTaskModule(diagnostics=False), max_steps=2).logger.points
+    assert (
+        "grad_tail/std"
+        not in train(model=DualTaskModule(diagnostics=False), max_steps=2).logger.points
+    )
     assert len(train(callbacks=[GradientTail()], max_steps=2).logger.points["grad_tail/std"]) == 2
 
 
 @pytest.mark.parametrize(("width", "threads"), [(64, 1), (1024, 2)])
 def test_only_a_small_step_trains_on_one_thread_and_the_setting_comes_back(width, threads):
     seen = []
-    watch = pl.callbacks.LambdaCallback(on_train_batch_start=lambda *_: seen.append(torch.get_num_threads()))
+    watch = pl.callbacks.LambdaCallback(
+        on_train_batch_start=lambda *_: seen.append(torch.get_num_threads())
+    )
     torch.set_num_threads(2)
     try:
-        train(model=DualTaskModule(lambda channels: PooledMLP(channels, width)), callbacks=[watch], max_steps=1)
+        train(
+            model=DualTaskModule(lambda channels: PooledMLP(channels, width)),
+            callbacks=[watch],
+            max_steps=1,
+        )
         assert (seen, torch.get_num_threads()) == ([threads], 2)
     finally:
         torch.set_num_threads(1)
 
 
-@pytest.mark.parametrize(("setting", "low", "high"), [(None, 0.999, 1.001), (3, 2.999, 3.001), (0, 10, math.inf)])
+@pytest.mark.parametrize(
+    ("setting", "low", "high"), [(None, 0.999, 1.001), (3, 2.999, 3.001), (0, 10, math.inf)]
+)
 def test_gradients_are_clipped_at_1_unless_the_trainer_says_otherwise(setting, low, high):
     model = train(max_steps=1, gradient_clip_val=setting).lightning_module
-    assert low < torch.cat([parameter.grad.flatten() for parameter in model.parameters()]).norm() < high
+    assert (
+        low
+        < torch.cat([parameter.grad.flatten() for parameter in model.parameters()]).norm()
+        < high
+    )
 
 
 def test_a_trainer_that_once_loaded_a_checkpoint_still_scales_new_data_as_the_model_does():
@@ -301,14 +362,20 @@ def test_a_compiled_network_that_reuses_its_outputs_logs_the_same():
             buffers = torch.empty(9999), torch.empty(9999, 3)
 
             def reuse(_, __, outputs):  # as a CUDA graph does
-                return [buffer[: len(output)].copy_(output) for buffer, output in zip(buffers, outputs, strict=True)]
+                return [
+                    buffer[: len(output)].copy_(output)
+                    for buffer, output in zip(buffers, outputs, strict=True)
+                ]
 
             self.hook = module.network.register_forward_hook(reuse)
 
         def on_validation_end(self, *_):
             self.hook.remove()
 
-    plain, compiled = (train(tiny_data(units=120), callbacks=each, max_epochs=1).logger for each in ([], [Compile()]))
+    plain, compiled = (
+        train(tiny_data(units=120), callbacks=each, max_epochs=1).logger
+        for each in ([], [Compile()])
+    )
     for tag in ("train/loss", "grad_tail/p99", "val/rmse"):
         assert compiled.values(tag) == approx(plain.values(tag))
 
@@ -318,7 +385,10 @@ def test_the_weight_average_leaves_buffers_alone():
         return nn.Sequential(nn.Flatten(), nn.Linear(30 * channels, 4), nn.BatchNorm1d(4))
 
     averaged, plain = (
-        train(model=DualTaskModule(backbone, weight_average=decay)).lightning_module for decay in (0.9, None)
+        train(model=DualTaskModule(backbone, weight_average=decay)).lightning_module
+        for decay in (0.9, None)
     )
-    assert_identical(averaged.network.backbone[2].running_mean, plain.network.backbone[2].running_mean)
+    assert_identical(
+        averaged.network.backbone[2].running_mean, plain.network.backbone[2].running_mean
+    )
     assert not averaged.network.backbone[1].weight.equal(plain.network.backbone[1].weight)

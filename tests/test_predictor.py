@@ -15,19 +15,34 @@ from lightning_rul.model.calibration import Calibration
 from lightning_rul.tables.cells import FileFormat
 from lightning_rul.tables.spreadsheet import write_csv
 
-COLUMNS = ["unit", "time", "rul", "rul_low", "rul_high", "health", "p_healthy", "p_degrading", "p_critical", "note"]
+COLUMNS = [
+    "unit",
+    "time",
+    "rul",
+    "rul_low",
+    "rul_high",
+    "health",
+    "p_healthy",
+    "p_degrading",
+    "p_critical",
+    "note",
+]
 NUMBERS = ["rul", "rul_low", "rul_high", "p_critical"]
 
 
 def fitted(table, **options):
-    train(FleetDataModule(table, batch_size=64, steps_per_epoch=20, **options), max_epochs=1).save_checkpoint("m.ckpt")
+    train(
+        FleetDataModule(table, batch_size=64, steps_per_epoch=20, **options), max_epochs=1
+    ).save_checkpoint("m.ckpt")
     return Predictor.load("m.ckpt")
 
 
 def test_the_command_writes_each_unit_at_its_latest_time(pump_run, pumps):
     pumps.assign(unit=pumps["unit"].map("{:03}".format)).to_csv("now.csv", index=False)
     run(f"predict --ckpt_path {pump_run} --input now.csv --output rul.csv")
-    run(f"predict --ckpt_path {pump_run} --input now.csv --output all.csv --every_cycle true --level 0.5")
+    run(
+        f"predict --ckpt_path {pump_run} --input now.csv --output all.csv --every_cycle true --level 0.5"
+    )
     latest, every = (pd.read_csv(name, dtype={"unit": str}) for name in ("rul.csv", "all.csv"))
     assert list(latest.columns) == COLUMNS
     assert latest["unit"].tolist() == ["001", "002", "003", "004", "005"]
@@ -51,7 +66,11 @@ def test_intervals_cover_new_units_and_narrow_towards_failure(predictor):
 def test_calibration_counts_units_and_not_rows():
     # Unit k misses by k% in all its rows, and the first unit has nearly all the rows.
     unit = torch.cat([torch.ones(5000), torch.arange(2, 20)]).long()
-    prediction, kind, calibration = torch.full((len(unit),), 0.5), torch.zeros_like(unit), Calibration()
+    prediction, kind, calibration = (
+        torch.full((len(unit),), 0.5),
+        torch.zeros_like(unit),
+        Calibration(),
+    )
     calibration.fit(prediction, prediction + unit / 100, kind, unit)
     # The conformal rank is ceil(level (n + 1)): 17 for 0.83 and 19 units.
     assert torch.cat(calibration(prediction[:1], kind[:1], 0.83)).tolist() == approx([0.33, 0.67])
@@ -65,7 +84,11 @@ def test_row_order_other_units_and_later_rows_change_no_prediction(predictor, se
     table.iloc[:, 2:] = table.iloc[:, 2:].mask(rng.random((len(table), 10)) < 0.05)
     whole = predictor.predict(table, every_cycle=True)
     assert whole[NUMBERS].notna().all(axis=None)
-    for rows in (table["unit"] > 0, table["unit"] == rng.integers(1, 5), table["cycle"] <= rng.integers(1, 100)):
+    for rows in (
+        table["unit"] > 0,
+        table["unit"] == rng.integers(1, 5),
+        table["cycle"] <= rng.integers(1, 100),
+    ):
         part = predictor.predict(table[rows].sample(frac=1, random_state=seed), every_cycle=True)
         assert part[NUMBERS].to_numpy() == approx(whole.loc[rows, NUMBERS].to_numpy(), abs=1e-3)
 
@@ -90,8 +113,14 @@ def test_a_missing_column_is_named(predictor, pumps):
 @pytest.mark.parametrize(
     ("change", "note"),
     [
-        (lambda t: t.assign(temperature=t["temperature"] * 1.8 + 32), "temperature is outside the range of training"),
-        (lambda t: t.assign(oil_debris=t["oil_debris"] * 0.9), "oil_debris is outside the range of training"),
+        (
+            lambda t: t.assign(temperature=t["temperature"] * 1.8 + 32),
+            "temperature is outside the range of training",
+        ),
+        (
+            lambda t: t.assign(oil_debris=t["oil_debris"] * 0.9),
+            "oil_debris is outside the range of training",
+        ),
         (lambda t: t.assign(flow=t["flow"].where(t["cycle"] < 73)), "no recent value of flow"),
         (lambda t: t.iloc[::3], "its rows are spaced unlike those in training"),
         (
@@ -123,7 +152,9 @@ def test_a_dated_fleet_notes_stale_failed_and_unseen_units_and_restarts_a_repair
     now = now[(now["unit"] != 1) | (now["date"] < "2024-02-01")]
     now.loc[now["unit"] == 2, "site"] = "east"
     now.loc[
-        (now["unit"] == 3) & (now["date"] == "2024-03-31") | (now["unit"] == 4) & (now["date"] == "2024-02-01"), "broke"
+        (now["unit"] == 3) & (now["date"] == "2024-03-31")
+        | (now["unit"] == 4) & (now["date"] == "2024-02-01"),
+        "broke",
     ] = True
     result = predictor.predict(now)
     assert result["time"].iloc[0] == pd.Timestamp("2024-01-31")
@@ -167,7 +198,9 @@ def test_names_stay_text_in_a_spreadsheet(pump_run, pumps):
 def test_no_output_replaces_an_input(command, pump_run, pumps, refused):
     pumps.to_csv("now.csv", index=False)
     os.symlink("now.csv", "link.csv")
-    assert "would overwrite an input" in refused(f"{command.format(run=pump_run)} --ckpt_path {pump_run}")
+    assert "would overwrite an input" in refused(
+        f"{command.format(run=pump_run)} --ckpt_path {pump_run}"
+    )
     assert Path("now.csv").read_text() == pumps.to_csv(index=False)
 
 
@@ -185,22 +218,36 @@ def test_another_time_column_is_never_taken_for_the_trained_one(predictor, pumps
 
 
 def test_a_date_beside_the_age_shows_a_stale_unit(predictor, pumps):
-    days = pumps["cycle"] - pumps.groupby("unit")["cycle"].transform("max") - 900 * (pumps["unit"] == 2)
-    notes = predictor.predict(pumps.assign(date=pd.Timestamp("2024-06-01") + pd.to_timedelta(days, "D")))["note"]
+    days = (
+        pumps["cycle"]
+        - pumps.groupby("unit")["cycle"].transform("max")
+        - 900 * (pumps["unit"] == 2)
+    )
+    notes = predictor.predict(
+        pumps.assign(date=pd.Timestamp("2024-06-01") + pd.to_timedelta(days, "D"))
+    )["note"]
     assert notes.str.contains("much older").tolist() == [False, True, False, False, False]
 
 
 def test_what_training_took_for_granted_is_checked(pumps):
     predictor = fitted(simulate_fleet(6).assign(voltage=400, renewed=0), overhaul_column="renewed")
-    assert "voltage was always 400" in predictor.predict(pumps.assign(voltage=690, renewed=0))["note"][0]
+    assert (
+        "voltage was always 400"
+        in predictor.predict(pumps.assign(voltage=690, renewed=0))["note"][0]
+    )
     with pytest.raises(UserError, match="no column renewed"):
         predictor.predict(pumps)
 
 
 def test_a_record_that_starts_near_the_limit_does_not_make_a_failed_unit_new():
     table = simulate_fleet(6).assign(capacity=lambda t: 1.39 + t["rul"] / 400)
-    worn = pd.concat([table[table["unit"] == 1].tail(12)] * 2).assign(cycle=range(1, 25))  # it recovers a little
-    assert "the unit has failed" in fitted(table, failed_when="capacity < 1.4").predict(worn.iloc[:14])["note"].item()
+    worn = pd.concat([table[table["unit"] == 1].tail(12)] * 2).assign(
+        cycle=range(1, 25)
+    )  # it recovers a little
+    assert (
+        "the unit has failed"
+        in fitted(table, failed_when="capacity < 1.4").predict(worn.iloc[:14])["note"].item()
+    )
 
 
 def test_under_a_calendar_the_intervals_hold_for_the_last_weeks_of_a_record():
@@ -208,8 +255,14 @@ def test_under_a_calendar_the_intervals_hold_for_the_last_weeks_of_a_record():
     train(FleetDataModule(simulate_fleet(100), **options), max_epochs=1).save_checkpoint("m.ckpt")
     table = simulate_fleet(300, seed=3)
     last = table[(table["rul"] - table["unit"] % 100).between(0, 44)]
-    result, label = Predictor.load("m.ckpt").predict(last.drop(columns="rul")), last.groupby("unit")["rul"].last()
-    assert np.mean((result["rul_low"] <= label.to_numpy()) & (label.to_numpy() <= result["rul_high"])) >= 0.85
+    result, label = (
+        Predictor.load("m.ckpt").predict(last.drop(columns="rul")),
+        last.groupby("unit")["rul"].last(),
+    )
+    assert (
+        np.mean((result["rul_low"] <= label.to_numpy()) & (label.to_numpy() <= result["rul_high"]))
+        >= 0.85
+    )
 
 
 def test_predictions_do_not_depend_on_the_size_of_a_block(predictor, pumps, monkeypatch):
@@ -222,15 +275,19 @@ def test_predictions_do_not_depend_on_the_size_of_a_block(predictor, pumps, monk
 
 def test_an_unseen_condition_is_noted_while_it_is_in_the_window(predictor, pumps):
     unit = pumps.query("unit == 1")
-    notes = predictor.predict(unit.assign(load=unit["load"].mask(unit["cycle"] == 20, 500)), every_cycle=True)
-    assert notes["time"][notes["note"].str.contains("operating condition")].tolist() == list(range(20, 50))
+    notes = predictor.predict(
+        unit.assign(load=unit["load"].mask(unit["cycle"] == 20, 500)), every_cycle=True
+    )
+    assert notes["time"][notes["note"].str.contains("operating condition")].tolist() == list(
+        range(20, 50)
+    )
 
 
 def test_the_command_lists_only_running_units_as_urgent_and_counts_the_notes(capsys):
     table = simulate_fleet(3, seed=7).query("unit == 1 or rul > 40")
-    table.assign(unit=table["unit"].map({1: "broken", 2: "east", 3: "west"}), broke=table["rul"] == 0).drop(
-        columns="rul"
-    ).to_csv("t.csv")
+    table.assign(
+        unit=table["unit"].map({1: "broken", 2: "east", 3: "west"}), broke=table["rul"] == 0
+    ).drop(columns="rul").to_csv("t.csv")
     simulate_fleet(4).eval("broke = rul == 0").drop(columns="rul").to_csv("past.csv")
     run(f"fit --config fleet.yaml --data.table past.csv --data.failed_column broke {SMALL}")
     capsys.readouterr()
@@ -248,7 +305,9 @@ def test_a_written_table_reads_back_cell_for_cell(name):
         "day": pd.to_datetime(["2024-01-31", "2024-02-01"]),
         "span": pd.to_timedelta([1, 2], "h"),
     }
-    write_csv(pd.DataFrame(columns | {"rul": np.float32([0.1, np.nan]), "note": ["", "late"]}), "t.csv")
+    write_csv(
+        pd.DataFrame(columns | {"rul": np.float32([0.1, np.nan]), "note": ["", "late"]}), "t.csv"
+    )
     assert pd.read_csv("t.csv", dtype=str, keep_default_na=False).to_numpy().tolist() == [
         [name, "2024-01-31", "0 days 01:00:00", "0.1", ""],
         ["007", "2024-02-01", "0 days 02:00:00", "", "late"],

@@ -21,7 +21,9 @@ def results(tiny_run, tmp_path_factory):
     for ranks in (1, 2, 3):
         output = tmp_path_factory.mktemp("ranks") / "results.json"
         launcher = (
-            [*TORCHRUN, f"--master-port={free_port()}", f"--nproc-per-node={ranks}"] if ranks > 1 else [sys.executable]
+            [*TORCHRUN, f"--master-port={free_port()}", f"--nproc-per-node={ranks}"]
+            if ranks > 1
+            else [sys.executable]
         )
         finish(start(f"{script} {tiny_run} {output}", launcher))
         found[ranks] = json.loads(output.read_text())
@@ -34,7 +36,10 @@ def test_every_logged_curve_is_that_of_one_rank(results, fit, ranks):
     one, many = results[1][fit], results[ranks][fit]
     assert many.keys() == one.keys()
     for tag in one:
-        if tag.startswith(("train/", "grad_tail/", "overshoot/", "task_grad/")) or tag == "val/rmse":
+        if (
+            tag.startswith(("train/", "grad_tail/", "overshoot/", "task_grad/"))
+            or tag == "val/rmse"
+        ):
             assert np.array(many[tag]) == approx(np.array(one[tag]), rel=1e-4, abs=1e-5), tag
 
 
@@ -57,14 +62,20 @@ def test_two_devices_make_one_folder_and_one_set_of_lines(tiny_run):
     assert read_curves("runs/simulated_0")["train/loss"].tolist() == approx(
         read_curves(tiny_run)["train/loss"].tolist(), rel=1e-4
     )
-    assert finish(start("test --ckpt_path runs --trainer.devices 2 --output metrics.json")).count("test/mae") == 1
+    assert (
+        finish(start("test --ckpt_path runs --trainer.devices 2 --output metrics.json")).count(
+            "test/mae"
+        )
+        == 1
+    )
     assert len(read_curves("runs/simulated_0")["test/rmse"]) == 1
 
 
 def test_two_nodes_under_torchrun_follow_one_rank(tiny_run):
     launcher = [*TORCHRUN, f"--master-port={free_port()}", "--nnodes=2"]
     nodes = [
-        start(f"--node-rank {rank} -m lightning_rul fit {TINY} --trainer.num_nodes 2", launcher) for rank in range(2)
+        start(f"--node-rank {rank} -m lightning_rul fit {TINY} --trainer.num_nodes 2", launcher)
+        for rank in range(2)
     ]
     assert ["Next:" in finish(node) for node in nodes] == [True, False]
     assert [path.name for path in Path("runs").iterdir()] == ["simulated_0"]

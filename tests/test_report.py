@@ -50,7 +50,10 @@ def test_without_labels_the_report_says_that_it_has_no_errors(predictor, pumps):
 def test_without_an_input_the_report_is_on_the_test_units_and_says_simulated(tiny_run):
     run(f"report --ckpt_path {tiny_run} --output report.html")
     page = Path("report.html").read_text()
-    assert all(text in page for text in ("7 of 7 units are running", "trained on simulated data", "at least this long"))
+    assert all(
+        text in page
+        for text in ("7 of 7 units are running", "trained on simulated data", "at least this long")
+    )
     assert not re.search(r"""(src|href)=["'](?!data:)""", page)
 
 
@@ -65,20 +68,31 @@ def test_a_folder_that_ran_to_failure_is_reported_as_failed_and_never_overwritte
     run(f"fit --config fleet.yaml --data.table pumps --data.run_to_failure true {SMALL}")
     run("report --ckpt_path runs --output report.html")
     assert all(
-        text in Path("report.html").read_text() for text in ("0 of 5 units are running", "4 that did are left out")
+        text in Path("report.html").read_text()
+        for text in ("0 of 5 units are running", "4 that did are left out")
     )
-    assert "overwrite" in refused("predict --ckpt_path runs --input pumps/1.csv --output pumps/2.csv")
+    assert "overwrite" in refused(
+        "predict --ckpt_path runs --input pumps/1.csv --output pumps/2.csv"
+    )
 
 
 @pytest.mark.browser
-def test_the_page_opens_offline_with_units_by_urgency_and_names_as_text(browser, pump_run, predictor):
-    table = simulate_fleet(5, seed=7).query("rul >= 10 * unit").assign(unit=lambda t: t["unit"].replace({1: SCRIPT}))
+def test_the_page_opens_offline_with_units_by_urgency_and_names_as_text(
+    browser, pump_run, predictor
+):
+    table = (
+        simulate_fleet(5, seed=7)
+        .query("rul >= 10 * unit")
+        .assign(unit=lambda t: t["unit"].replace({1: SCRIPT}))
+    )
     table.to_csv("now.csv", index=False)
     run(f"report --ckpt_path {pump_run} --input now.csv --output report.html")
     browser.get(Path("report.html").absolute().as_uri())
 
     def each(selector, value):
-        return browser.execute_script(f"return [...document.querySelectorAll('{selector}')].map(e => e.{value})")
+        return browser.execute_script(
+            f"return [...document.querySelectorAll('{selector}')].map(e => e.{value})"
+        )
 
     assert (
         each("#units tbody td:first-child", "textContent")

@@ -36,7 +36,9 @@ def test_training_and_prediction_fill_alike_whatever_gaps_training_had():
     table = simulate_fleet(10).query("unit > 3 or cycle % 3 == 1")
     data = FleetDataModule(table)
     fleet = data.train_dataloader().fleet
-    assert fleet.age.diff()[fleet.position[1:] > 0].tolist() == approx([1] * (len(fleet) - len(fleet.units)))
+    assert fleet.age.diff()[fleet.position[1:] > 0].tolist() == approx(
+        [1] * (len(fleet) - len(fleet.units))
+    )
     assert data.preprocessor.spacing.tolist() == [1, 1, 3, 3]
 
 
@@ -51,7 +53,10 @@ def test_a_long_gap_is_noted_for_the_rest_of_that_life(predictor, pumps):
 def test_missing_rows_do_not_make_predictions_late(predictor, kept):
     table = simulate_fleet(40, seed=3)
     rows = np.random.default_rng(0).random(len(table)) < kept
-    whole, thin = (predictor.predict(each.drop(columns="rul"), every_cycle=True) for each in (table, table[rows]))
+    whole, thin = (
+        predictor.predict(each.drop(columns="rul"), every_cycle=True)
+        for each in (table, table[rows])
+    )
     shift = thin["rul"].to_numpy() - whole["rul"][rows].to_numpy()
     assert abs(shift[table["rul"][rows] < 80].mean()) < 3
     label = table["rul"][rows].to_numpy()
@@ -62,9 +67,14 @@ def test_test_and_predict_agree_on_thinned_rows(pump_run, predictor):
     table = simulate_fleet(6, seed=3).query("rul % 4 == 0 and rul >= 20")
     table.to_csv("thin.csv", index=False)
     run(f"test --ckpt_path {pump_run} --data.test_table thin.csv --output metrics.json")
-    result, scores = predictor.predict(table.drop(columns="rul")), json.loads(Path("metrics.json").read_text())
+    result, scores = (
+        predictor.predict(table.drop(columns="rul")),
+        json.loads(Path("metrics.json").read_text()),
+    )
     assert scores["test/mae"] == approx((result["rul"] - 20).abs().mean(), rel=1e-4)
-    assert scores["test/interval_width"] == approx((result["rul_high"] - result["rul_low"]).mean(), rel=1e-4)
+    assert scores["test/interval_width"] == approx(
+        (result["rul_high"] - result["rul_low"]).mean(), rel=1e-4
+    )
 
 
 def test_fine_tuning_takes_the_spacing_of_the_new_data(pump_run):

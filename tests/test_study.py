@@ -48,50 +48,77 @@ def test_a_killed_study_resumes_repeats_nothing_and_writes_its_tables(tiny_run):
     assert pd.isna(differences.loc["test/rmse", "verdict"])
     cell = f"{scores['val/rmse', 'w_max=1'].mean():.2f} ± {scores['val/rmse', 'w_max=1'].std():.2f}"
     assert cell in Path("out/summary.md").read_text()
-    assert all(text in Path("out/summary.tex").read_text() for text in (cell.replace("±", r"$\pm$"), r"w\_max=1"))
-    assert all(Path("out", name).read_bytes()[1:4] == b"PNG" for name in ("means.png", "differences.png"))
+    assert all(
+        text in Path("out/summary.tex").read_text()
+        for text in (cell.replace("±", r"$\pm$"), r"w\_max=1")
+    )
+    assert all(
+        Path("out", name).read_bytes()[1:4] == b"PNG" for name in ("means.png", "differences.png")
+    )
     assert all("test/rmse" in read_curves(path.parent) for path in finished())
     result = json.loads(next(iter(finished())).read_text())
     for metric in ("val/rmse", "val/rmse_near_failure", "val/nasa_score", "test/rmse"):
         total, count = map(sum, result["units"][metric].values())
-        assert result["scores"][metric] == approx(np.sqrt(total / count) if "rmse" in metric else total)
+        assert result["scores"][metric] == approx(
+            np.sqrt(total / count) if "rmse" in metric else total
+        )
 
 
 def test_a_failed_run_is_reported_and_spares_the_rest(capsys):
     Path("dying.py").write_text("import os\ndef weight(rul):\n    os._exit(9)\n")
     variants = "good: , wild: {model.optimizer.lr: 1.0e+30}, typo: {model.lr: 1}, dead: {model.weight_fn: dying.weight}"
-    Path("study.yaml").write_text(f"base: demo.yaml\nseeds: [0]\nvariants: {{{variants}, other: {{data.max_rul: 99}}}}")
+    Path("study.yaml").write_text(
+        f"base: demo.yaml\nseeds: [0]\nvariants: {{{variants}, other: {{data.max_rul: 99}}}}"
+    )
     with pytest.raises(SystemExit) as stop:
         run(COMMAND)
     assert stop.value.code == 1
     assert set(pd.read_csv("out/results.csv")["variant"]) == {"good", "other"}
     assert pd.read_csv("out/differences.csv").empty  # another cap is another task
-    assert all(text in Path("out/summary.md").read_text() for text in ("not finite", "model.lr", "was killed"))
+    assert all(
+        text in Path("out/summary.md").read_text()
+        for text in ("not finite", "model.lr", "was killed")
+    )
 
 
 def test_a_result_of_format_1_still_makes_its_table():
     result = json.loads((Path(__file__).parent / "formats/1/result.json").read_text())
-    results = Results({("simulated", name, seed): result for name in "ab" for seed in range(2)}, "a", [])
-    assert results.summary.set_index(["variant", "metric"])["mean"]["a", "val/rmse"] == result["scores"]["val/rmse"]
+    results = Results(
+        {("simulated", name, seed): result for name in "ab" for seed in range(2)}, "a", []
+    )
+    assert (
+        results.summary.set_index(["variant", "metric"])["mean"]["a", "val/rmse"]
+        == result["scores"]["val/rmse"]
+    )
     assert results.differences.set_index("metric")["high"]["val/rmse"] == 0
 
 
 def test_settings_data_and_code_each_change_the_fingerprint(monkeypatch, tmp_path):
     def key(options=""):
         return fingerprint(
-            RunCLI("fit", f"--config fleet.yaml --data.table t.csv --model.weight_fn mine.w {options}".split())
+            RunCLI(
+                "fit",
+                f"--config fleet.yaml --data.table t.csv --model.weight_fn mine.w {options}".split(),
+            )
         )
 
     monkeypatch.syspath_prepend(tmp_path)
     Path("mine.py").write_text("def w(rul):\n    return rul * 0 + 1\n")
     simulate_fleet(2).to_csv("t.csv")
-    keys = [key(), key("--model.lam_hs 0.4"), key("--data.augmentation null"), key("--trainer.max_epochs 9")]
+    keys = [
+        key(),
+        key("--model.lam_hs 0.4"),
+        key("--data.augmentation null"),
+        key("--trainer.max_epochs 9"),
+    ]
     assert key("--seed_everything 3 --trainer.default_root_dir elsewhere") == keys[0]
     simulate_fleet(3).to_csv("t.csv")
     keys.append(key())
     Path("mine.py").write_text("def w(rul):\n    return rul * 0 + 2\n")
     keys.append(key())
-    monkeypatch.setattr("lightning_rul.study.fingerprint.PACKAGE", shutil.copytree(PACKAGE, tmp_path / "copy"))
+    monkeypatch.setattr(
+        "lightning_rul.study.fingerprint.PACKAGE", shutil.copytree(PACKAGE, tmp_path / "copy")
+    )
     assert key() == keys[-1]
     Path("copy/features/history.py").write_text("LONG_SPAN = 5")
     assert len({*keys, key()}) == 7
@@ -100,7 +127,11 @@ def test_settings_data_and_code_each_change_the_fingerprint(monkeypatch, tmp_pat
 @pytest.mark.parametrize("study", sorted(path.name for path in (SHIPPED / "studies").iterdir()))
 def test_each_shipped_study_has_distinct_variants_that_parse(study):
     variants = Plan.read(study).arguments()
-    assert len({RunCLI("fit", arguments).dump() for arguments in variants.values()}) == len(variants) > 1
+    assert (
+        len({RunCLI("fit", arguments).dump() for arguments in variants.values()})
+        == len(variants)
+        > 1
+    )
 
 
 @pytest.mark.parametrize(
@@ -124,24 +155,33 @@ def test_without_units_the_interval_is_students():
     interval = paired_interval(differences)
     assert interval[1:] == approx(tuple(stats.ttest_1samp(differences, 0).confidence_interval()))
     verdicts = [
-        paired_interval(each).verdict for each in (differences, -differences, differences - 0.2, differences[:1])
+        paired_interval(each).verdict
+        for each in (differences, -differences, differences - 0.2, differences[:1])
     ]
     assert verdicts == ["higher", "lower", "inconclusive", "inconclusive"]
 
 
 @pytest.mark.parametrize("held_out", [20, 100])
 @pytest.mark.parametrize(("by_unit", "by_seed"), [(0.3, 0.0), (0.0, 0.05), (0.2, 0.02)])
-def test_the_interval_covers_the_truth_whether_units_or_seeds_make_the_noise(held_out, by_unit, by_seed):
+def test_the_interval_covers_the_truth_whether_units_or_seeds_make_the_noise(
+    held_out, by_unit, by_seed
+):
     rng, covered, trials = np.random.default_rng(0), 0, 300
     for _ in range(trials):  # two variants that are equally good on the population of units
         luck, differences, pulls = rng.normal(0, by_unit, (2, 100)), [], []
         for _ in range(5):
             units, counts = rng.permutation(100)[:held_out], np.ones(held_out)
-            errors = np.exp(luck[:, units] + rng.normal(0, by_seed, (2, 1)) + rng.normal(0, 0.1, (2, held_out)))
+            errors = np.exp(
+                luck[:, units] + rng.normal(0, by_seed, (2, 1)) + rng.normal(0, 0.1, (2, held_out))
+            )
             differences.append(np.sqrt(errors[0].mean()) - np.sqrt(errors[1].mean()))
             pulls.append(np.full(100, np.nan))
-            pulls[-1][units] = influence(errors[0], counts, root=True) - influence(errors[1], counts, root=True)
-        covered += paired_interval(np.array(differences), pd.DataFrame(pulls)).verdict == "inconclusive"
+            pulls[-1][units] = influence(errors[0], counts, root=True) - influence(
+                errors[1], counts, root=True
+            )
+        covered += (
+            paired_interval(np.array(differences), pd.DataFrame(pulls)).verdict == "inconclusive"
+        )
     assert 0.91 <= covered / trials <= 0.995
 
 
@@ -156,10 +196,14 @@ def test_a_study_runs_as_a_slurm_array():
 def test_a_task_at_its_time_limit_is_requeued_and_carries_on():
     Path("study.yaml").write_text("base: demo.yaml\nseeds: [0]")
     Path("pause.py").write_text(PAUSE)
-    process = start(f"{COMMAND} --trainer.callbacks+ pause.Pause --trainer.callbacks.step 15 --slurm time=5")
+    process = start(
+        f"{COMMAND} --trainer.callbacks+ pause.Pause --trainer.callbacks.step 15 --slurm time=5"
+    )
     wait_for(lambda: Path("paused").exists() or process.poll() is not None)
     job = next(Path("out/slurm").glob("*_log.out")).name.split("_")[0]
-    subprocess.run(["scancel", "--signal=USR2", job], check=True)  # what SLURM sends before the limit
+    subprocess.run(
+        ["scancel", "--signal=USR2", job], check=True
+    )  # what SLURM sends before the limit
     finish(process)
     (result,) = finished()
     assert (result.parent / "config_from_step_10.yaml").exists()

@@ -15,7 +15,13 @@ from lightning_rul.errors import UserError
 from lightning_rul.tables import cells, records
 from lightning_rul.tables.names import key
 
-CLEAN = simulate_fleet(4).round(4).query("rul < 45").assign(cycle=lambda t: 45 - t["rul"]).reset_index(drop=True)
+CLEAN = (
+    simulate_fleet(4)
+    .round(4)
+    .query("rul < 45")
+    .assign(cycle=lambda t: 45 - t["rul"])
+    .reset_index(drop=True)
+)
 CLEAN = CLEAN[["unit", "cycle", "rul", "temperature", "pressure", "flow"]].assign(
     flow=lambda t: (t["flow"] * 10).round(2)
 )
@@ -24,14 +30,24 @@ DAYS = pd.Timestamp("2024-03-01") + pd.to_timedelta(CLEAN["cycle"] + 3 * CLEAN["
 
 
 def dated(form):
-    return CLEAN.assign(cycle=DAYS.dt.strftime(form)).rename(columns={"cycle": "date"}).to_csv(index=False)
+    return (
+        CLEAN.assign(cycle=DAYS.dt.strftime(form))
+        .rename(columns={"cycle": "date"})
+        .to_csv(index=False)
+    )
 
 
 def assert_same_fleet(source, **options):
     fleet, clean = FleetDataModule(source, **options).fleet, FleetDataModule(CLEAN).fleet
     assert fleet.units == clean.units
-    assert [key(name) for name in fleet.columns] == clean.columns == ["flow", "pressure", "temperature"]
-    assert_identical((fleet.readings, fleet.rul, fleet.failed), (clean.readings, clean.rul, clean.failed))
+    assert (
+        [key(name) for name in fleet.columns]
+        == clean.columns
+        == ["flow", "pressure", "temperature"]
+    )
+    assert_identical(
+        (fleet.readings, fleet.rul, fleet.failed), (clean.readings, clean.rul, clean.failed)
+    )
     assert_identical(fleet.age - fleet.age.min(), clean.age - 1)
 
 
@@ -46,7 +62,9 @@ FORMS = {
     "decimal commas": CLEAN.to_csv(index=False, sep=";", decimal=","),
     "quoted decimal commas": CLEAN.to_csv(index=False, decimal=","),
     "thousands": CLEAN.assign(flow=CLEAN["flow"].map("{:,}".format)).to_csv(index=False),
-    "European thousands": CLEAN.assign(flow=CLEAN["flow"].map(with_commas)).to_csv(index=False, sep=";", decimal=","),
+    "European thousands": CLEAN.assign(flow=CLEAN["flow"].map(with_commas)).to_csv(
+        index=False, sep=";", decimal=","
+    ),
     "spaces": TEXT.replace(",", " , "),
     "Windows": "\ufeff" + TEXT.replace("\n", "\r\n"),
     "names": CLEAN.rename(columns=lambda name: f" {name.upper()} ").to_csv(index=False),
@@ -74,7 +92,9 @@ def test_text_forms_give_the_clean_fleet(form):
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "cp1252"])
 def test_encodings_keep_names_as_typed(encoding):
-    table = CLEAN.assign(unit="Pumpe Süd " + CLEAN["unit"].astype(str)).rename(columns={"temperature": "Öl (°C)"})
+    table = CLEAN.assign(unit="Pumpe Süd " + CLEAN["unit"].astype(str)).rename(
+        columns={"temperature": "Öl (°C)"}
+    )
     table.to_csv("table.csv", index=False, encoding=encoding)
     fleet = FleetDataModule("table.csv").fleet
     assert (fleet.units[0], fleet.columns[-1]) == ("Pumpe Süd 1", "Öl (°C)")
@@ -83,7 +103,9 @@ def test_encodings_keep_names_as_typed(encoding):
 def test_excel_parquet_and_a_folder_give_the_clean_fleet():
     with pd.ExcelWriter("table.xlsx") as book:
         pd.DataFrame(["Read me"]).to_excel(book, sheet_name="notes", header=False, index=False)
-        CLEAN.assign(cycle=DAYS).to_excel(book, sheet_name="log", index=False, startrow=3, startcol=1)
+        CLEAN.assign(cycle=DAYS).to_excel(
+            book, sheet_name="log", index=False, startrow=3, startcol=1
+        )
         book.sheets["log"].write(0, 1, "Pump log")
     CLEAN.set_index(["unit", "cycle"]).to_parquet("table.parquet")
     Path("folder").mkdir()
@@ -98,7 +120,10 @@ def test_an_opendocument_sheet_gives_the_clean_fleet():
         kind = 'string" office:string-value' if isinstance(value, str) else 'float" office:value'
         return f'<table:table-cell office:value-type="{kind}="{value}"/>'
 
-    rows = "".join(f"<table:table-row>{''.join(map(cell, row))}</table:table-row>" for row in [CLEAN, *CLEAN.values])
+    rows = "".join(
+        f"<table:table-row>{''.join(map(cell, row))}</table:table-row>"
+        for row in [CLEAN, *CLEAN.values]
+    )
     with zipfile.ZipFile("table.ods", "w") as book:
         book.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
         book.writestr("META-INF/manifest.xml", "<manifest:manifest/>")
@@ -128,20 +153,27 @@ def test_one_word_among_decimal_commas_changes_no_other_reading():
     Path("folder").mkdir()
     for unit, rows in table.astype({"pressure": object}).groupby("unit"):
         text = rows.astype(str).replace(r"\.", ",", regex=True)
-        text.assign(pressure=text["pressure"].mask((rows["cycle"] == 9) & (unit == 2), "#DIV/0!")).to_csv(
-            f"folder/{unit}.csv", sep=";", index=False
-        )
+        text.assign(
+            pressure=text["pressure"].mask((rows["cycle"] == 9) & (unit == 2), "#DIV/0!")
+        ).to_csv(f"folder/{unit}.csv", sep=";", index=False)
     values = FleetDataModule("folder").fleet.column(["pressure"])[:, 0]
     assert values.isnan().sum() == 1
-    assert_identical(values[~values.isnan()], FleetDataModule(table).fleet.column(["pressure"])[~values.isnan(), 0])
+    assert_identical(
+        values[~values.isnan()],
+        FleetDataModule(table).fleet.column(["pressure"])[~values.isnan(), 0],
+    )
 
 
 def test_a_dataframe_may_repeat_its_index_and_hold_lists():
-    assert_same_fleet(CLEAN.assign(spectrum=[[row, 1.5] for row in CLEAN.index]).set_index("unit", drop=False))
+    assert_same_fleet(
+        CLEAN.assign(spectrum=[[row, 1.5] for row in CLEAN.index]).set_index("unit", drop=False)
+    )
 
 
 def test_unit_names_stay_as_typed():
-    CLEAN.assign(unit=CLEAN["unit"].map({1: "007", 2: "7", 3: "NA", 4: "1e3"})).to_csv("table.csv", index=False)
+    CLEAN.assign(unit=CLEAN["unit"].map({1: "007", 2: "7", 3: "NA", 4: "1e3"})).to_csv(
+        "table.csv", index=False
+    )
     assert sorted(FleetDataModule("table.csv").fleet.units) == ["007", "1e3", "7", "NA"]
 
 
@@ -156,7 +188,8 @@ def test_files_never_merge_two_machines():
 
 
 @pytest.mark.parametrize(
-    ("january", "february"), [("cycle <= 6", "cycle >= 6"), ("cycle <= 6", "cycle > 0"), ("cycle > 0",) * 2]
+    ("january", "february"),
+    [("cycle <= 6", "cycle >= 6"), ("cycle <= 6", "cycle > 0"), ("cycle > 0",) * 2],
 )
 def test_exports_that_overlap_never_make_two_machines_of_one(january, february):
     Path("folder").mkdir()
@@ -168,7 +201,11 @@ def test_exports_that_overlap_never_make_two_machines_of_one(january, february):
 
 EARLY = CLEAN[CLEAN["cycle"] <= 9]
 AMBIGUOUS = [
-    (EARLY.assign(cycle=EARLY["cycle"].map("0{}/02/2024".format)).to_csv(index=False), "day_first", True),
+    (
+        EARLY.assign(cycle=EARLY["cycle"].map("0{}/02/2024".format)).to_csv(index=False),
+        "day_first",
+        True,
+    ),
     (CLEAN.rename(columns={"unit": "Anlage"}).to_csv(index=False), "unit_column", "anlage"),
     (CLEAN.assign(id=CLEAN["unit"] * 2).to_csv(index=False), "unit_column", "unit"),
     (CLEAN.rename(columns={"cycle": "Zyklus"}).to_csv(index=False), "time_column", "Zyklus"),
@@ -249,7 +286,10 @@ def test_the_size_limits_refuse_before_the_work(monkeypatch):
     ],
 )
 def test_every_real_copy_of_fd001_gives_nasas_values(name, labelled, leaks, tables, cmapss):
-    data, nasa = FleetDataModule(tables / f"cmapss_{name}", run_to_failure=not labelled), CMAPSSDataModule().fleet
+    data, nasa = (
+        FleetDataModule(tables / f"cmapss_{name}", run_to_failure=not labelled),
+        CMAPSSDataModule().fleet,
+    )
     varying = [column.tolist() for column in nasa.readings.T if len(column.unique()) > 1]
     assert sorted(data.fleet.readings.T.tolist()) == sorted(varying)
     assert_identical((data.fleet.age, data.fleet.rul), (nasa.age, nasa.rul))
@@ -257,7 +297,9 @@ def test_every_real_copy_of_fd001_gives_nasas_values(name, labelled, leaks, tabl
 
 
 def test_real_batteries_with_mixed_encodings_and_headers(tables):
-    data = FleetDataModule(tables / "battery_nasa", time_column="循环次数", failed_when="容量 < 1.4")
+    data = FleetDataModule(
+        tables / "battery_nasa", time_column="循环次数", failed_when="容量 < 1.4"
+    )
     assert data.fleet.units == ["B0005", "B0006", "B0007", "B0018"]
     assert data.fleet.failed.tolist() == [True, True, False, True]
     assert len(data.fleet.columns) == 4
@@ -276,9 +318,9 @@ def test_real_batteries_without_a_unit_column_and_with_wild_readings(tables):
 
 def test_utf_8_is_never_taken_for_another_encoding():
     table = simulate_fleet(4).query("rul < 25").round(2)
-    table.assign(unit=table["unit"].map("Pump {}".format).replace("Pump 1", "Meë Rülä-Guçvälä")).to_csv(
-        "t.csv", index=False
-    )
+    table.assign(
+        unit=table["unit"].map("Pump {}".format).replace("Pump 1", "Meë Rülä-Guçvälä")
+    ).to_csv("t.csv", index=False)
     assert FleetDataModule("t.csv").fleet.units[0] == "Meë Rülä-Guçvälä"
 
 

@@ -18,7 +18,9 @@ N = np.nan
 def lives(options=None, **columns):
     """(ages, end, failed) of each life of one unit."""
     rows = len(next(iter(columns.values())))
-    table = pd.DataFrame({"unit": "a", "cycle": range(1, rows + 1), "x": np.sin(np.arange(rows) * 5)} | columns)
+    table = pd.DataFrame(
+        {"unit": "a", "cycle": range(1, rows + 1), "x": np.sin(np.arange(rows) * 5)} | columns
+    )
     fleet = FleetDataModule(table, **options or {}).fleet
     ages = [part.tolist() for part in fleet.age.split(fleet.lengths.tolist())]
     return list(zip(ages, fleet.end.tolist(), fleet.failed.tolist(), strict=True))
@@ -31,23 +33,55 @@ def lives(options=None, **columns):
         ({}, {"rul": [2, 2, 2, 1, 0]}, [([1, 2, 3, 4, 5], 5, True)]),
         ({}, {"rul": [5, 5, 5, 5]}, [([1, 2, 3, 4], 9, False)]),
         ({}, {"cycle": [1, 2, 7, 9], "rul": [8, 7, 2, 0]}, [([1, 2, 7, 9], 9, True)]),
-        ({}, {"rul": [2, 1, 0, 1, 0, N, N]}, [([1, 2, 3], 3, True), ([1, 2], 2, True), ([1, 2], 2, False)]),
-        ({"failed_column": "f"}, {"f": [0, 0, 1, 0, 0]}, [([1, 2, 3], 3, True), ([1, 2], 2, False)]),
-        ({"failed_column": "f"}, {"f": ["no", "no", "no", "YES", "yes"]}, [([1, 2, 3, 4], 4, True)]),
+        (
+            {},
+            {"rul": [2, 1, 0, 1, 0, N, N]},
+            [([1, 2, 3], 3, True), ([1, 2], 2, True), ([1, 2], 2, False)],
+        ),
+        (
+            {"failed_column": "f"},
+            {"f": [0, 0, 1, 0, 0]},
+            [([1, 2, 3], 3, True), ([1, 2], 2, False)],
+        ),
+        (
+            {"failed_column": "f"},
+            {"f": ["no", "no", "no", "YES", "yes"]},
+            [([1, 2, 3, 4], 4, True)],
+        ),
         ({"failed_column": "f"}, {"f": [True] * 4}, [([1, 2, 3, 4], 4, True)]),
-        ({"failed_column": "f", "rul_column": "r"}, {"f": [0] * 4, "r": [3, 2, 1, 0]}, [([1, 2, 3, 4], 4, False)]),
-        ({"failed_when": "c < 1.4"}, {"c": [2, 1.8, 1.5, 1.3, 1.45, 1.2]}, [([1, 2, 3, 4], 4, True)]),
+        (
+            {"failed_column": "f", "rul_column": "r"},
+            {"f": [0] * 4, "r": [3, 2, 1, 0]},
+            [([1, 2, 3, 4], 4, False)],
+        ),
+        (
+            {"failed_when": "c < 1.4"},
+            {"c": [2, 1.8, 1.5, 1.3, 1.45, 1.2]},
+            [([1, 2, 3, 4], 4, True)],
+        ),
         ({"failed_when": "c < 1.4"}, {"c": [2, 0, 1.9, 1.8, N]}, [([1, 2, 3, 4, 5], 5, False)]),
         ({"failed_when": "c < 1.4"}, {"c": [2, 1.6, 0, 0, 1.55]}, [([1, 2, 3, 4, 5], 5, False)]),
-        ({"failed_when": "c >= 20"}, {"c": [1, 12, 20, 25, 2, 9]}, [([1, 2, 3], 3, True), ([1, 2], 2, False)]),
+        (
+            {"failed_when": "c >= 20"},
+            {"c": [1, 12, 20, 25, 2, 9]},
+            [([1, 2, 3], 3, True), ([1, 2], 2, False)],
+        ),
         (
             {"run_to_failure": True, "overhaul_column": "o"},
             {"o": [0, 0, 1, 0, 0]},
             [([1, 2, 3], 3, False), ([1, 2], 2, True)],
         ),
-        ({"run_to_failure": True}, {"cycle": [1, 2, 3, 4, 1, 2, 3]}, [([1, 2, 3, 4], 4, True), ([1, 2, 3], 3, True)]),
+        (
+            {"run_to_failure": True},
+            {"cycle": [1, 2, 3, 4, 1, 2, 3]},
+            [([1, 2, 3, 4], 4, True), ([1, 2, 3], 3, True)],
+        ),
         ({"run_to_failure": True}, {"cycle": [9001, 9002, 9004, 9009]}, [([0, 1, 3, 8], 8, True)]),
-        ({}, {"cycle": pd.date_range("2024-01-01", periods=4), "rul": [72, 48, 24, 0]}, [([0, 24, 48, 72], 72, True)]),
+        (
+            {},
+            {"cycle": pd.date_range("2024-01-01", periods=4), "rul": [72, 48, 24, 0]},
+            [([0, 24, 48, 72], 72, True)],
+        ),
     ],
 )
 def test_labels_give_lives(options, columns, expected):
@@ -62,7 +96,11 @@ def test_labels_give_lives(options, columns, expected):
         ({}, {"rul": [30, 20, 10, 0]}, "does not count down"),
         ({}, {"rul": [2, 1, 0, -1]}, "negative for unit a at time 4"),
         ({}, {"rul": [3, 2, 1, 0], "event": [0] * 4}, "--data.failed_column event"),
-        ({}, {"rul": [3, 2, 1, 0], "failed": ["no", None, "no", "no"]}, "--data.failed_column failed"),
+        (
+            {},
+            {"rul": [3, 2, 1, 0], "failed": ["no", None, "no", "no"]},
+            "--data.failed_column failed",
+        ),
         ({"failed_when": "c > 1.4"}, {"c": [2, 1.8, 1.6, 1.3]}, "Check the comparison"),
         ({"failed_column": "f"}, {"f": [0, 1, 2, 0]}, "must hold 1 or 0"),
         ({"run_to_failure": True}, {"failure": ["no"] * 4}, "--data.failed_column failure"),
@@ -83,7 +121,11 @@ def fleet():
 
 
 def test_columns_that_give_the_answer_away_are_left_out_whatever_their_names(fleet):
-    rul, lifetime, noise = fleet["rul"], fleet["rul"] + fleet["cycle"], np.random.default_rng(0).normal(size=len(fleet))
+    rul, lifetime, noise = (
+        fleet["rul"],
+        fleet["rul"] + fleet["cycle"],
+        np.random.default_rng(0).normal(size=len(fleet)),
+    )
     leaks = {
         "a": rul,
         "b": rul.clip(upper=125),
@@ -103,11 +145,17 @@ def test_columns_that_give_the_answer_away_are_left_out_whatever_their_names(fle
         "q": (rul <= 30) ^ (np.arange(len(fleet)) == 5),
         "p": lifetime * (20 + fleet["unit"] % 3),
     }
-    fair = {"hours_run": fleet["cycle"] * 24.0, "site": fleet["unit"].map(lambda unit: "ns"[unit % 2])}
+    fair = {
+        "hours_run": fleet["cycle"] * 24.0,
+        "site": fleet["unit"].map(lambda unit: "ns"[unit % 2]),
+    }
     data = FleetDataModule(fleet.assign(**leaks, **fair))
     assert set(data.reading.left_out) == set(leaks)
     assert set(data.fleet.columns) == {*SENSORS, "load", "speed", "hours_run", "site=n", "site=s"}
-    assert "g: it gives the answer away: it follows from the unit's lifetime" in data.summary()["left out"]
+    assert (
+        "g: it gives the answer away: it follows from the unit's lifetime"
+        in data.summary()["left out"]
+    )
     with pytest.raises(UserError, match="gives the answer away"):
         FleetDataModule(fleet.assign(**leaks), sensors=["flow", "b"]).read_fleet()
 
@@ -130,7 +178,9 @@ def test_conditions_are_found_by_effect_or_from_text(fleet):
 
 
 def test_words_among_numbers_are_missing_readings(fleet):
-    data = FleetDataModule(fleet.assign(flow=fleet["flow"].astype(object).mask(fleet["cycle"] == 5, "#ERR")))
+    data = FleetDataModule(
+        fleet.assign(flow=fleet["flow"].astype(object).mask(fleet["cycle"] == 5, "#ERR"))
+    )
     assert data.fleet.column(["flow"]).isnan().sum() == 20
     assert "20 cells of flow" in data.summary()["remarks"]
 
@@ -143,7 +193,9 @@ def test_the_cap_follows_the_median_life_or_the_labels_own(fleet):
 
 def test_age_alone_gives_the_mean_capped_life_of_the_survivors():
     survival = Survival([100.0, 200.0, 300.0], [2 / 3, 1 / 3, 0])
-    assert survival.expected_rul(np.array([50.0, 150, 400]), 125) == approx([(50 + 125 + 125) / 3, (50 + 125) / 2, 0])
+    assert survival.expected_rul(np.array([50.0, 150, 400]), 125) == approx(
+        [(50 + 125 + 125) / 3, (50 + 125) / 2, 0]
+    )
 
 
 def test_inspect_shows_the_reading_and_trains_nothing(fleet, capsys, tmp_path):
@@ -151,7 +203,8 @@ def test_inspect_shows_the_reading_and_trains_nothing(fleet, capsys, tmp_path):
     run("inspect --config fleet.yaml --data.table pumps.csv")
     shown = capsys.readouterr().out
     assert all(
-        text in shown for text in ("of 20 units", "20 failed", "the RUL column rul", "[bold]x: it never changes")
+        text in shown
+        for text in ("of 20 units", "20 failed", "the RUL column rul", "[bold]x: it never changes")
     )
     assert [path.name for path in tmp_path.iterdir()] == ["pumps.csv"]
 
@@ -190,24 +243,29 @@ def test_a_test_table_is_scored_only_where_its_truth_is_known(pump_run, fleet):
 
     stopped = fleet[fleet["rul"] >= 40]
     assert "test/rmse" not in scores(fleet)
-    assert scores(stopped.assign(rul=stopped["rul"].where(stopped["unit"] <= 3)))["test/rmse"] == approx(
-        scores(stopped[stopped["unit"] <= 3])["test/rmse"]
-    )
+    assert scores(stopped.assign(rul=stopped["rul"].where(stopped["unit"] <= 3)))[
+        "test/rmse"
+    ] == approx(scores(stopped[stopped["unit"] <= 3])["test/rmse"])
 
 
 def test_a_model_of_flagged_failures_takes_a_test_table_with_a_rul_column(fleet):
     flagged = fleet.assign(broke=fleet["rul"] == 0).drop(columns="rul")
-    test = FleetDataModule(flagged, test_table=fleet[fleet["rul"] >= 40], failed_column="broke").read_test_fleet()
+    test = FleetDataModule(
+        flagged, test_table=fleet[fleet["rul"] >= 40], failed_column="broke"
+    ).read_test_fleet()
     assert test.rul[test.last].tolist() == [40] * 20
 
 
 def test_a_numbered_calendar_is_never_taken_for_ages():
     table = simulate_fleet(12)
     calendar = table.assign(cycle=table["cycle"] + 100 * (table["unit"] - 4).clip(lower=0))
-    with pytest.raises(UserError, match=r"Only 33% of the units start near 0 in cycle\. Give --data\.time_is_age"):
+    with pytest.raises(
+        UserError, match=r"Only 33% of the units start near 0 in cycle\. Give --data\.time_is_age"
+    ):
         FleetDataModule(calendar).read_fleet()
     assert (
-        FleetDataModule(calendar, time_is_age=False).fleet.end.tolist() == (table.groupby("unit").size() - 1).tolist()
+        FleetDataModule(calendar, time_is_age=False).fleet.end.tolist()
+        == (table.groupby("unit").size() - 1).tolist()
     )
 
 
@@ -215,7 +273,9 @@ def test_a_rounded_rul_is_not_taken_for_a_capped_one():
     table = simulate_fleet(12)
     days = table.assign(cycle=table["cycle"] / 4, rul=table["rul"] // 4)
     assert days.groupby("unit")["rul"].agg(lambda rul: (rul == days["rul"].max()).sum()).max() > 1
-    assert FleetDataModule(days).layout.max_rul == approx(FleetDataModule(table).layout.max_rul / 4, abs=1)
+    assert FleetDataModule(days).layout.max_rul == approx(
+        FleetDataModule(table).layout.max_rul / 4, abs=1
+    )
 
 
 def test_units_whose_readings_start_alike_keep_their_own_sides():
@@ -223,19 +283,28 @@ def test_units_whose_readings_start_alike_keep_their_own_sides():
     table.loc[table["cycle"] <= 3, ["load", "speed", *SENSORS]] = table.iloc[0, 3:].to_numpy()
     before, grown = FleetDataModule(table.query("unit <= 8")), FleetDataModule(table, seed=1)
     grown.keep_split(before.preprocessor.layout.columns, before.describe())
-    assert all(set(old.tolist()) <= set(new.tolist()) for old, new in zip(before.split, grown.split, strict=True))
+    assert all(
+        set(old.tolist()) <= set(new.tolist())
+        for old, new in zip(before.split, grown.split, strict=True)
+    )
 
 
 def test_rescaling_keeps_the_networks_inputs_when_the_new_fleet_has_one_condition(pump_run):
-    simulate_fleet(6).assign(load=lambda t: np.sin(t.index), speed=lambda t: np.cos(3 * t.index)).to_csv("new.csv")
-    run(f"fit --config fleet.yaml --data.table new.csv --model.pretrained {pump_run} --model.rescale true {SMALL}")
+    simulate_fleet(6).assign(
+        load=lambda t: np.sin(t.index), speed=lambda t: np.cos(3 * t.index)
+    ).to_csv("new.csv")
+    run(
+        f"fit --config fleet.yaml --data.table new.csv --model.pretrained {pump_run} --model.rescale true {SMALL}"
+    )
     assert Predictor.load("runs").network.layout == Predictor.load(pump_run).network.layout
 
 
 def test_a_resume_on_a_grown_table_forgets_the_best_score_of_other_units():
     simulate_fleet(6).to_csv("fleet.csv")
     run(f"fit --config fleet.yaml --data.table fleet.csv {SMALL}")
-    others = simulate_fleet(20, seed=1).eval("unit = unit + 6").eval("rul = rul + 60 * (unit % 2)")  # harder ones
+    others = (
+        simulate_fleet(20, seed=1).eval("unit = unit + 6").eval("rul = rul + 60 * (unit % 2)")
+    )  # harder ones
     pd.concat([simulate_fleet(6), others]).to_csv("fleet.csv")
     run("fit --ckpt_path runs --trainer.max_epochs 3 --data.batch_size 16")
     curve = read_curves("runs/fleet_0")["val/rmse"]

@@ -7,5 +7,15 @@ from lightning_rul.backbones.pooled_mlp import PooledMLP
 from lightning_rul.backbones.tcn import TCN
 from lightning_rul.backbones.transformer import PlainTransformer
 
-__all__ = ["TCN", "Backbone", "BookNetwork", "Channels", "PlainLSTM", "PlainTransformer", "PooledMLP"]
-SHIPPED = {each.__name__: each for each in (PooledMLP, BookNetwork, PlainLSTM, TCN, PlainTransformer)}
+__all__ = [
+    "TCN",
+    "Backbone",
+    "BookNetwork",
+    "Channels",
+    "PlainLSTM",
+    "PlainTransformer",
+    "PooledMLP",
+]
+SHIPPED = {
+    each.__name__: each for each in (PooledMLP, BookNetwork, PlainLSTM, TCN, PlainTransformer)
+}

@@ -26,5 +26,9 @@ class Backbone(nn.Module):
         super().__init__()
         self.arguments = arguments
         for name, value in arguments.items():
-            valid, rule = (0 <= value < 1, "lie in [0, 1)") if "dropout" in name else (value > 0, "be above 0")
+            valid, rule = (
+                (0 <= value < 1, "lie in [0, 1)")
+                if "dropout" in name
+                else (value > 0, "be above 0")
+            )
             require(valid, f"backbone.{name} must {rule}, not {value}.")

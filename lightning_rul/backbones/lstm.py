@@ -17,9 +17,13 @@ class PlainLSTM(Backbone):
         dropout: Share of features dropped between layers.
     """
 
-    def __init__(self, channels: int, width: int = 64, depth: int = 2, dropout: float = 0.1) -> None:
+    def __init__(
+        self, channels: int, width: int = 64, depth: int = 2, dropout: float = 0.1
+    ) -> None:
         super().__init__(width=width, depth=depth, dropout=dropout)
-        self.lstm = nn.LSTM(channels, width, depth, batch_first=True, dropout=dropout if depth > 1 else 0)
+        self.lstm = nn.LSTM(
+            channels, width, depth, batch_first=True, dropout=dropout if depth > 1 else 0
+        )
 
     def forward(self, windows: Tensor) -> Tensor:
         return run_lstm(self.lstm, windows)[:, -1]

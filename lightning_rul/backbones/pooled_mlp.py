@@ -22,9 +22,14 @@ class PooledMLP(Backbone):
         dropout: Share of features dropped after each layer.
     """
 
-    def __init__(self, channels: int, width: int = 64, depth: int = 2, indices: int = 6, dropout: float = 0.0) -> None:
+    def __init__(
+        self, channels: int, width: int = 64, depth: int = 2, indices: int = 6, dropout: float = 0.0
+    ) -> None:
         super().__init__(width=width, depth=depth, indices=indices, dropout=dropout)
-        sensors, self.clocks = getattr(channels, "sensors", channels), getattr(channels, "clocks", 0)
+        sensors, self.clocks = (
+            getattr(channels, "sensors", channels),
+            getattr(channels, "clocks", 0),
+        )
         self.last_row_only = channels > sensors
         groups = (channels - self.clocks) // sensors if self.last_row_only else 1 + POOLS
         self.indices = nn.Parameter(torch.randn(sensors, indices) / sensors**0.5)
@@ -33,7 +38,11 @@ class PooledMLP(Backbone):
         self.activation = nn.Sequential(nn.GELU(), nn.Dropout(dropout)) if dropout else nn.GELU()
 
     def forward(self, windows: Tensor) -> Tensor:
-        inputs = windows[:, -1] if self.last_row_only else torch.cat([windows[:, -1], _pooled(windows).flatten(1)], 1)
+        inputs = (
+            windows[:, -1]
+            if self.last_row_only
+            else torch.cat([windows[:, -1], _pooled(windows).flatten(1)], 1)
+        )
         # The indices are folded into the first layer: that is twice as fast as computing them for every sample.
         weight, split = self.entry.weight, self.entry.in_features - self.clocks
         per_sensor = weight[:, :split].unflatten(1, (-1, self.indices.shape[1])) @ self.indices.T

@@ -15,7 +15,9 @@ class TCN(Backbone):
         dropout: Share of features dropped after each.
     """
 
-    def __init__(self, channels: int, width: int = 48, depth: int = 4, dropout: float = 0.0) -> None:
+    def __init__(
+        self, channels: int, width: int = 48, depth: int = 4, dropout: float = 0.0
+    ) -> None:
         super().__init__(width=width, depth=depth, dropout=dropout)
         self.entry = nn.Linear(channels, width)
         self.layers = nn.ModuleList(

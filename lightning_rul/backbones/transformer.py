@@ -18,12 +18,19 @@ class PlainTransformer(Backbone):
         dropout: Share of features dropped within each layer.
     """
 
-    def __init__(self, channels: int, width: int = 32, depth: int = 2, heads: int = 4, dropout: float = 0.0) -> None:
+    def __init__(
+        self, channels: int, width: int = 32, depth: int = 2, heads: int = 4, dropout: float = 0.0
+    ) -> None:
         super().__init__(width=width, depth=depth, heads=heads, dropout=dropout)
-        require(width % (2 * heads) == 0, f"backbone.width must be a multiple of twice the {heads} heads, not {width}.")
+        require(
+            width % (2 * heads) == 0,
+            f"backbone.width must be a multiple of twice the {heads} heads, not {width}.",
+        )
         self.entry = nn.Linear(channels, width)
         layers = (
-            nn.TransformerEncoderLayer(width, heads, 2 * width, dropout, "gelu", batch_first=True, norm_first=True)
+            nn.TransformerEncoderLayer(
+                width, heads, 2 * width, dropout, "gelu", batch_first=True, norm_first=True
+            )
             for _ in range(depth)
         )
         self.encoder = nn.Sequential(*layers, nn.LayerNorm(width))

@@ -12,7 +12,9 @@ from torch import Tensor
 
 BLOCK_STEPS = 50
 
-Steps = list[list[dict[str, Tensor]]]  # for each optimiser step, the outputs of its accumulated batches
+Steps = list[
+    list[dict[str, Tensor]]
+]  # for each optimiser step, the outputs of its accumulated batches
 
 
 class BlockLogger(pl.Callback, ABC):
@@ -38,11 +40,19 @@ class BlockLogger(pl.Callback, ABC):
         if not numbers:
             return
         measured = self.measure(trainer, [self.pending.pop(number) for number in numbers])
-        values = dict(zip(measured, torch.stack([v.double() for v in measured.values()]).tolist(), strict=True))
+        values = dict(
+            zip(
+                measured, torch.stack([v.double() for v in measured.values()]).tolist(), strict=True
+            )
+        )
         for logger in trainer.loggers:
             for index, number in enumerate(numbers):
-                logger.log_metrics({tag: series[index] for tag, series in values.items()}, step=number)
-        trainer.callback_metrics.update({tag: torch.tensor(series[-1]) for tag, series in values.items()})
+                logger.log_metrics(
+                    {tag: series[index] for tag, series in values.items()}, step=number
+                )
+        trainer.callback_metrics.update(
+            {tag: torch.tensor(series[-1]) for tag, series in values.items()}
+        )
         self.inspect(numbers, values)
 
     def on_train_batch_start(self, trainer: pl.Trainer, *_: Any) -> None:
@@ -78,7 +88,9 @@ def step_means(steps: Steps, name: str) -> Tensor:
     """[S, ...] The output `name` of each step on this rank, averaged over its accumulated batches."""
     if all(len(batches) == 1 for batches in steps):
         return torch.stack([batches[0][name] for batches in steps])
-    return torch.stack([torch.stack([batch[name] for batch in batches]).mean(0) for batches in steps])
+    return torch.stack(
+        [torch.stack([batch[name] for batch in batches]).mean(0) for batches in steps]
+    )
 
 
 def tensorboards(trainer: pl.Trainer) -> list[Any]:

@@ -19,7 +19,9 @@ class Figures(pl.Callback):
             from torch.utils.tensorboard.summary import hparams
 
             # Only the metrics' names are used: the tab shows the last value logged under each.
-            metrics = dict.fromkeys(("val/rmse", "val/nasa_score", "test/rmse", "test/nasa_score"), 0)
+            metrics = dict.fromkeys(
+                ("val/rmse", "val/nasa_score", "test/rmse", "test/nasa_score"), 0
+            )
             for summary in hparams(_settings(trainer, pl_module), metrics):
                 writer.file_writer.add_summary(summary, trainer.global_step)
             rul = torch.linspace(0, pl_module.network.layout.max_rul, 500, device=pl_module.device)
@@ -56,7 +58,9 @@ def _settings(trainer: pl.Trainer, module: Any) -> dict[str, Any]:
 def _axes(ylabel: str, title: str) -> Any:
     from matplotlib.figure import Figure
 
-    axes = Figure(figsize=(5, 4)).add_axes((0.14, 0.13, 0.82, 0.78), xlabel="true RUL, capped", ylabel=ylabel)
+    axes = Figure(figsize=(5, 4)).add_axes(
+        (0.14, 0.13, 0.82, 0.78), xlabel="true RUL, capped", ylabel=ylabel
+    )
     axes.set_title(title, parse_math=False)
     return axes
 

@@ -43,8 +43,12 @@ class LossLog(BlockLogger):
             if not math.isfinite(loss):
                 raise NonFiniteError("The loss is", number)
 
-    def on_save_checkpoint(self, trainer: pl.Trainer, pl_module: Any, checkpoint: dict[str, Any]) -> None:
+    def on_save_checkpoint(
+        self, trainer: pl.Trainer, pl_module: Any, checkpoint: dict[str, Any]
+    ) -> None:
         """Also check the weights: the last step can spoil them after a finite loss."""
         super().on_save_checkpoint(trainer, pl_module, checkpoint)
-        if not torch.stack([parameter.isfinite().all() for parameter in pl_module.parameters()]).all():
+        if not torch.stack(
+            [parameter.isfinite().all() for parameter in pl_module.parameters()]
+        ).all():
             raise NonFiniteError("The weights are", trainer.global_step - 1)

@@ -26,7 +26,9 @@ class TaskGradients(BlockLogger):
     def on_before_backward(self, trainer: pl.Trainer, pl_module: Any, loss: Tensor) -> None:
         if trainer.global_step % self.every_n_steps == 0:
             gradients = pl_module.tasks.gradients
-            self._values = torch.cat([gradients.norm(dim=1), torch.cosine_similarity(gradients[:1], gradients[1:])])
+            self._values = torch.cat(
+                [gradients.norm(dim=1), torch.cosine_similarity(gradients[:1], gradients[1:])]
+            )
 
     def on_train_batch_end(self, trainer: pl.Trainer, pl_module: Any, *_: Any) -> None:
         if self._values is not None:

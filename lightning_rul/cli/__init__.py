@@ -15,11 +15,20 @@ COMMANDS = {
     "validate": ("training.evaluate:validate", "score a checkpoint on its validation units"),
     "test": ("training.evaluate:test", "score a checkpoint on the test units"),
     "predict": ("cli.prediction:predict", "write the RUL and health of each unit in a file"),
-    "report": ("cli.prediction:report", "write an HTML page of units by urgency, with the model's errors"),
+    "report": (
+        "cli.prediction:report",
+        "write an HTML page of units by urgency, with the model's errors",
+    ),
     "export": ("cli.prediction:export", "write the model as ONNX, from raw readings to RUL"),
     "study": ("cli.study:main", "compare variants over subsets and seeds"),
 }
-WRONG_PATH = (FileNotFoundError, FileExistsError, IsADirectoryError, NotADirectoryError, PermissionError)
+WRONG_PATH = (
+    FileNotFoundError,
+    FileExistsError,
+    IsADirectoryError,
+    NotADirectoryError,
+    PermissionError,
+)
 
 
 def main(args: list[str] | None = None) -> None:
@@ -47,4 +56,6 @@ def main(args: list[str] | None = None) -> None:
     except UserError as error:
         parser.exit(2, f"lightning-rul {command}: {error}\n")
     except OSError as error:
-        parser.exit(2 if isinstance(error, WRONG_PATH) else 1, f"lightning-rul {command}: {error}\n")
+        parser.exit(
+            2 if isinstance(error, WRONG_PATH) else 1, f"lightning-rul {command}: {error}\n"
+        )

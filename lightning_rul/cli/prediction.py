@@ -26,10 +26,18 @@ def command(function: Callable[..., None]) -> Callable[[list[str]], None]:
     def run(args: list[str]) -> None:
         try:
             auto_cli(
-                function, args, as_positional=False, prog=f"lightning-rul {function.__name__}", exit_on_error=False
+                function,
+                args,
+                as_positional=False,
+                prog=f"lightning-rul {function.__name__}",
+                exit_on_error=False,
             )
         except ArgumentError as error:
-            hint = ". Every option takes a value; a switch takes true or false." if "expected one" in str(error) else ""
+            hint = (
+                ". Every option takes a value; a switch takes true or false."
+                if "expected one" in str(error)
+                else ""
+            )
             raise UserError(f"{error}{hint}") from error
 
     return run
@@ -58,8 +66,13 @@ def predict(
     """
     predictor = Predictor.load(ckpt_path, trust)
     check_output(output, ".csv", *predictor.checkpoint.files(), *files_of(input))
-    checkpoint, unit = predictor.checkpoint, predictor.schema.time_unit or f"the unit of {predictor.schema.time_column}"
-    console.say(f"{checkpoint.path}, trained on {checkpoint['source']['name']}. The RUL counts in {unit}.")
+    checkpoint, unit = (
+        predictor.checkpoint,
+        predictor.schema.time_unit or f"the unit of {predictor.schema.time_column}",
+    )
+    console.say(
+        f"{checkpoint.path}, trained on {checkpoint['source']['name']}. The RUL counts in {unit}."
+    )
     table = predictor.predict(input, every_cycle, level, data)
     write_csv(table, output)
     _show_most_urgent(table.drop_duplicates("unit", keep="last"))
@@ -69,7 +82,9 @@ def predict(
 def _show_most_urgent(latest: pd.DataFrame) -> None:
     running = latest[~has_failed(latest)]
     shown = running.sort_values(["rul_low", "rul"]).head(SHOWN).loc[:, :"health"]
-    cells = shown.assign(**{name: shown[name].map(console.number) for name in ("rul", "rul_low", "rul_high")})
+    cells = shown.assign(
+        **{name: shown[name].map(console.number) for name in ("rul", "rul_low", "rul_high")}
+    )
     console.say(f"Most urgent of {len(running):,} running units:")
     console.table(cells.astype(str).to_numpy().tolist(), list(shown.columns))
     notes = latest["note"].str.split("; ").explode().value_counts().drop("", errors="ignore")
@@ -113,4 +128,6 @@ def export(ckpt_path: Path, output: Path, level: float = LEVEL, trust: bool = Fa
         trust: Let the checkpoint run code of its own choice.
     """
     console.facts(export_onnx(Predictor.load(ckpt_path, trust), output, level))
-    console.say(f"Wrote {output}. It takes unit [N] int64, time [N] float64 and readings [N, columns] float32.")
+    console.say(
+        f"Wrote {output}. It takes unit [N] int64, time [N] float64 and readings [N, columns] float32."
+    )

@@ -21,11 +21,17 @@ def main(args: list[str]) -> None:
         epilog="Any other option, such as --data.root DIR, goes to every run of fit.",
         allow_abbrev=False,
     )
-    parser.add_argument("--config", required=True, help="the study's YAML file, or a shipped one such as w_max.yaml")
-    parser.add_argument("--output", required=True, type=Path, help="the folder for the runs, tables and plots")
+    parser.add_argument(
+        "--config", required=True, help="the study's YAML file, or a shipped one such as w_max.yaml"
+    )
+    parser.add_argument(
+        "--output", required=True, type=Path, help="the folder for the runs, tables and plots"
+    )
     parser.add_argument("--subsets", nargs="+", help="in place of the file's")
     parser.add_argument("--seeds", nargs="+", type=int, help="in place of the file's")
-    parser.add_argument("--workers", type=int, help="runs at a time (default: one for each GPU, else for each core)")
+    parser.add_argument(
+        "--workers", type=int, help="runs at a time (default: one for each GPU, else for each core)"
+    )
     parser.add_argument(
         "--slurm",
         nargs="*",
@@ -37,15 +43,31 @@ def main(args: list[str]) -> None:
     plan = replace(plan, subsets=given.subsets or plan.subsets, seeds=given.seeds or plan.seeds)
     slurm = None
     if given.slurm is not None:
-        require(all("=" in pair for pair in given.slurm), "--slurm takes pairs such as partition=gpu.")
-        slurm = {name: yaml.safe_load(value) for name, value in (pair.split("=", 1) for pair in given.slurm)}
+        require(
+            all("=" in pair for pair in given.slurm), "--slurm takes pairs such as partition=gpu."
+        )
+        slurm = {
+            name: yaml.safe_load(value)
+            for name, value in (pair.split("=", 1) for pair in given.slurm)
+        }
     results = run_study(plan, given.output, rest, given.workers, slurm)
-    for title, table in (("Over seeds", mean_table(results)), (f"Less {plan.reference}", difference_table(results))):
+    for title, table in (
+        ("Over seeds", mean_table(results)),
+        (f"Less {plan.reference}", difference_table(results)),
+    ):
         if len(table):
-            table = table.filter(["subset", "variant", "val/rmse", "val/rmse_near_failure", "test/rmse"])
+            table = table.filter(
+                ["subset", "variant", "val/rmse", "val/rmse_near_failure", "test/rmse"]
+            )
             console.say("", f"{title}:")
             console.table(table.to_numpy().tolist(), list(table.columns))
     runs = shlex.quote(str(given.output / "runs"))
-    console.say("", NOTE, "", f"All figures: {given.output / 'summary.md'}", f"Curves: tensorboard --logdir {runs}")
+    console.say(
+        "",
+        NOTE,
+        "",
+        f"All figures: {given.output / 'summary.md'}",
+        f"Curves: tensorboard --logdir {runs}",
+    )
     if results.failures:
         parser.exit(1, "\n".join([f"{len(results.failures)} failed:", *results.failures, ""]))

@@ -41,7 +41,11 @@ class CMAPSSDataModule(WindowDataModule):
         """
         super().__init__(**kwargs)
         require(subset in ROWS, f"There is no subset {subset!r}. Choose one of {', '.join(ROWS)}.")
-        self.subset, self.root, self.sensors = subset, root and Path(root).expanduser().absolute(), sensors
+        self.subset, self.root, self.sensors = (
+            subset,
+            root and Path(root).expanduser().absolute(),
+            sensors,
+        )
         chosen = self.inputs()[0]
         require(
             chosen and set(chosen) <= {*SENSORS, *SETTINGS} and len(set(chosen)) == len(chosen),
@@ -56,7 +60,9 @@ class CMAPSSDataModule(WindowDataModule):
     def inputs(self) -> tuple[list[str], list[str]]:
         """The chosen sensors, and the three settings."""
         sensors = USUAL_SENSORS if self.sensors is None else self.sensors
-        return [f"sensor_{sensor}" if str(sensor).isdigit() else str(sensor) for sensor in sensors], SETTINGS
+        return [
+            f"sensor_{sensor}" if str(sensor).isdigit() else str(sensor) for sensor in sensors
+        ], SETTINGS
 
     def files(self) -> list[Path]:
         """NASA's files, as text or zipped."""

@@ -68,14 +68,27 @@ class WindowDataModule(pl.LightningDataModule, ABC):
         """
         super().__init__()
         self.prepare_data_per_node = False
-        self.window, self.stride, self.max_rul, self.thresholds = window, stride, max_rul, thresholds
+        self.window, self.stride, self.max_rul, self.thresholds = (
+            window,
+            stride,
+            max_rul,
+            thresholds,
+        )
         self.conditions, self.history, self.augmentation = conditions, history, augmentation
-        self.batch_size, self.steps_per_epoch, self.val_fraction = batch_size, steps_per_epoch, val_fraction
+        self.batch_size, self.steps_per_epoch, self.val_fraction = (
+            batch_size,
+            steps_per_epoch,
+            val_fraction,
+        )
         self.seed = int(os.environ.get("PL_GLOBAL_SEED", 0)) if seed is None else seed
         for name in ("window", "stride", "max_rul", "conditions", "batch_size", "steps_per_epoch"):
             value = getattr(self, name)
-            require(value is None or 0 < value < math.inf, f"data.{name} must be above 0, not {value}.")
-        require(0 < val_fraction < 1, f"data.val_fraction must lie between 0 and 1, not {val_fraction}.")
+            require(
+                value is None or 0 < value < math.inf, f"data.{name} must be above 0, not {value}."
+            )
+        require(
+            0 < val_fraction < 1, f"data.val_fraction must lie between 0 and 1, not {val_fraction}."
+        )
         require(self.seed >= 0, f"data.seed must be 0 or more, not {seed}.")
         self._adopted: Preprocessor | None = None
         self._rows_read = window or WINDOW
@@ -140,13 +153,18 @@ class WindowDataModule(pl.LightningDataModule, ABC):
     def layout(self) -> Layout:
         """The inputs and labels that these settings ask for."""
         cap = float(self.max_rul or self.default_cap())
-        thresholds = [float(value) for value in self.thresholds or (t * time_scale(cap) for t in HEALTH_THRESHOLDS)]
+        thresholds = [
+            float(value)
+            for value in self.thresholds or (t * time_scale(cap) for t in HEALTH_THRESHOLDS)
+        ]
         require(
             len(thresholds) == 2 and cap > thresholds[0] > thresholds[1] >= 0,
             f"data.thresholds must be two falling values below the cap of {cap:g}, such as [80, 30], not {thresholds}.",
         )
         window, history = self.window or WINDOW, self.history is not False
-        return Layout(*self.inputs(), window, cap, thresholds, history, bool(self.schema.time_is_age))
+        return Layout(
+            *self.inputs(), window, cap, thresholds, history, bool(self.schema.time_is_age)
+        )
 
     def fit_preprocessor(self, layout: Layout) -> Preprocessor:
         """A preprocessor that has seen the training units and nothing else."""
@@ -223,19 +241,27 @@ class WindowDataModule(pl.LightningDataModule, ABC):
 
     def train_dataloader(self) -> TrainingWindows:
         """Batches of augmented training windows."""
-        fleet, placement = self.preprocessor.scaled(self.fleet.take(self.split[0])), self._placement()
+        fleet, placement = (
+            self.preprocessor.scaled(self.fleet.take(self.split[0])),
+            self._placement(),
+        )
         fleet, _ = with_gaps_filled(fleet, self.preprocessor.spacing)
         ranks = placement.world_size
-        require(self.batch_size >= ranks, f"data.batch_size is the global batch: give at least {ranks}, one a rank.")
+        require(
+            self.batch_size >= ranks,
+            f"data.batch_size is the global batch: give at least {ranks}, one a rank.",
+        )
         self._training = TrainingWindows(
             fleet,
             self.preprocessor,
-            self.augmentation and self.augmentation.suited_to(fleet, self.preprocessor.layout.ages_known),
+            self.augmentation
+            and self.augmentation.suited_to(fleet, self.preprocessor.layout.ages_known),
             placement,
             window=self._rows_read,
             batch_size=self.batch_size,
             stride=self.stride,
-            steps_per_epoch=self.steps_per_epoch or math.ceil(len(fleet) / self.stride / self.batch_size),
+            steps_per_epoch=self.steps_per_epoch
+            or math.ceil(len(fleet) / self.stride / self.batch_size),
             seed=self.seed,
             step=self.state_dict()["step"],
         )
@@ -256,4 +282,6 @@ class WindowDataModule(pl.LightningDataModule, ABC):
     def _placement(self) -> Placement:
         if self.trainer is None:
             return Placement()
-        return Placement(self.trainer.strategy.root_device, self.trainer.global_rank, self.trainer.world_size)
+        return Placement(
+            self.trainer.strategy.root_device, self.trainer.global_rank, self.trainer.world_size
+        )

@@ -33,7 +33,9 @@ SHA256 = {
     "train_FD004.txt": "27ef6160b6a1dcb2613a88de9c239f763b223f02cdc41dc5cdedc5dc189b6218",
 }
 TIMEOUT = (3, 20)  # seconds to connect, and between two parts of the reply
-LOCAL_COPY = "Give a folder of NASA's text files, or NASA's zip, with --data.root or LIGHTNING_RUL_DATA."
+LOCAL_COPY = (
+    "Give a folder of NASA's text files, or NASA's zip, with --data.root or LIGHTNING_RUL_DATA."
+)
 
 
 def locate(root: str | Path | None) -> Path:
@@ -91,5 +93,10 @@ def download(cache: Path) -> None:
                     draft.write_bytes(content)
             return
         failures.append(f"  {address}: the files are not NASA's")
-    lines = ["C-MAPSS could not be downloaded:", *failures, LOCAL_COPY, "Or try --config demo.yaml: it needs no data."]
+    lines = [
+        "C-MAPSS could not be downloaded:",
+        *failures,
+        LOCAL_COPY,
+        "Or try --config demo.yaml: it needs no data.",
+    ]
     raise UserError("\n".join(lines))

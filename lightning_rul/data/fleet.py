@@ -12,7 +12,12 @@ from lightning_rul.errors import require
 from lightning_rul.features.preprocessor import Preprocessor
 from lightning_rul.fleet.fleet import Fleet
 from lightning_rul.tables.cells import FileFormat
-from lightning_rul.tables.records import TrainingTable, read_for_model, read_for_training, with_readings
+from lightning_rul.tables.records import (
+    TrainingTable,
+    read_for_model,
+    read_for_training,
+    with_readings,
+)
 from lightning_rul.tables.schema import ROW_ORDER, Schema, TimeUnit
 from lightning_rul.tables.sources import Source, files_of
 
@@ -67,13 +72,20 @@ class FleetDataModule(WindowDataModule):
             **kwargs: The settings of any fleet.
         """
         super().__init__(**kwargs)
-        require(table is not None, "Give the table: --data.table FILE, or a folder with one file for each unit.")
+        require(
+            table is not None,
+            "Give the table: --data.table FILE, or a folder with one file for each unit.",
+        )
         self.table, self.test_table = (
             Path(source).expanduser().absolute() if isinstance(source, str | Path) else source
             for source in (table, test_table)
         )
         self.unit_column, self.time_column, self.rul_column = unit_column, time_column, rul_column
-        self.failed_column, self.failed_when, self.run_to_failure = failed_column, failed_when, run_to_failure
+        self.failed_column, self.failed_when, self.run_to_failure = (
+            failed_column,
+            failed_when,
+            run_to_failure,
+        )
         self.overhaul_column, self.sensors, self.settings = overhaul_column, sensors, settings
         self.time_is_age, self.time_unit, self.day_first = time_is_age, time_unit, day_first
         self.decimal, self.sheet, self.encoding = decimal, sheet, encoding
@@ -83,8 +95,14 @@ class FleetDataModule(WindowDataModule):
     @cached_property
     def reading(self) -> TrainingTable:
         """The table, and what was decided in reading it."""
-        given = {entry.name: getattr(self, entry.name) for entry in fields(Schema) if hasattr(self, entry.name)}
-        return read_for_training(self.table, self.form, Schema(**given), self.sensors, self.settings)
+        given = {
+            entry.name: getattr(self, entry.name)
+            for entry in fields(Schema)
+            if hasattr(self, entry.name)
+        }
+        return read_for_training(
+            self.table, self.form, Schema(**given), self.sensors, self.settings
+        )
 
     @property
     def label(self) -> str:
@@ -105,10 +123,18 @@ class FleetDataModule(WindowDataModule):
 
     def read_test_fleet(self) -> Fleet:
         """The test table's lives, read as the training table was."""
-        require(self.has_test_units, "There are no test units. Give --data.test_table, or use `validate`.")
+        require(
+            self.has_test_units,
+            "There are no test units. Give --data.test_table, or use `validate`.",
+        )
         lives = read_for_model(self.test_table, self.form, self.schema, labels=True)
-        fleet = with_readings(lives, self.preprocessor.layout.columns, float(self.preprocessor.origin), True)
-        require(fleet.failed.any(), "No unit in the test table has a known failure. Add a RUL column to it.")
+        fleet = with_readings(
+            lives, self.preprocessor.layout.columns, float(self.preprocessor.origin), True
+        )
+        require(
+            fleet.failed.any(),
+            "No unit in the test table has a known failure. Add a RUL column to it.",
+        )
         return fleet
 
     def default_cap(self) -> float:
@@ -117,7 +143,10 @@ class FleetDataModule(WindowDataModule):
             return self.reading.rul_cap
         fleet = self.fleet.take(self.split[0])
         steps = fleet.age.diff()[fleet.position[1:] > 0]
-        require(len(steps), "Every training unit has a single row. Give --data.max_rul, or longer records.")
+        require(
+            len(steps),
+            "Every training unit has a single row. Give --data.max_rul, or longer records.",
+        )
         median, step = self.survival.median() - float(fleet.age.min()), float(steps.median())
         return max(round(CAP_PER_LIFE * median / step + 1e-6), 1) * step
 
@@ -141,7 +170,11 @@ class FleetDataModule(WindowDataModule):
         """Also the role of each column, and why any is left out."""
         schema = self.reading.schema
         time = "the order of the rows" if schema.time_column == ROW_ORDER else schema.time_column
-        clock = "the unit's age" if schema.time_is_age else f"{schema.time_unit or 'time'} since each life's first row"
+        clock = (
+            "the unit's age"
+            if schema.time_is_age
+            else f"{schema.time_unit or 'time'} since each life's first row"
+        )
         sources = [
             schema.rul_column and f"the RUL column {schema.rul_column}",
             schema.failed_column and f"the failed column {schema.failed_column}",
@@ -154,7 +187,9 @@ class FleetDataModule(WindowDataModule):
             f": {', '.join(list(dict.fromkeys(self.fleet.units))[:3])}, ...",
             "time": f"{time}, as {clock}",
             "labels": " and ".join(source for source in sources if source),
-            "left out": "\n".join(f"{name}: {reason}" for name, reason in self.reading.left_out.items()),
+            "left out": "\n".join(
+                f"{name}: {reason}" for name, reason in self.reading.left_out.items()
+            ),
             "remarks": "\n".join(self.reading.remarks),
         }
         return {name: text for name, text in lines.items() if text}

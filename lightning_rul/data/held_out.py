@@ -34,10 +34,14 @@ class HeldOut:
         whole = torch.arange(len(fleet.units))
         cut = whole[fleet.failed & partial_records][:CUT_LIVES].repeat_interleave(CUTS)
         number = torch.arange(len(cut))
-        start = (number % CUTS + torch.rand(len(cut), generator=torch.Generator().manual_seed(0))) / CUTS
+        start = (
+            number % CUTS + torch.rand(len(cut), generator=torch.Generator().manual_seed(0))
+        ) / CUTS
         source = torch.cat([whole, cut])
         skip = torch.cat([0 * whole, (start * fleet.lengths[cut]).long()])
-        records = fleet.take(source, skip, keep=torch.cat([fleet.lengths, torch.full_like(cut, LONG_ROWS)]))
+        records = fleet.take(
+            source, skip, keep=torch.cat([fleet.lengths, torch.full_like(cut, LONG_ROWS)])
+        )
         posing = torch.cat([whole < 0, (number % 3 == 0) | (not ages_known)])  # as new
         sampled = (records.position + records.life) % CUT_STRIDE == 0
         if ages_known:  # a long record that starts at age 0 is then taken at its word
@@ -45,7 +49,9 @@ class HeldOut:
         rows = (sampled | (records.life < len(whole))).nonzero()[:, 0]
         records = records.renumbered(posing)
         filled, given = with_gaps_filled(records, preprocessor.spacing)
-        return cls(filled, given[rows], preprocessor.kind(records.age, records.position)[rows], source)
+        return cls(
+            filled, given[rows], preprocessor.kind(records.age, records.position)[rows], source
+        )
 
     def kind_at(self, rows: Tensor) -> Tensor:
         """The kind of record behind each of `rows`, which are among those to predict."""

@@ -11,9 +11,14 @@ import numpy as np
 def config_of(instance: object, base: type) -> dict[str, Any]:
     """The `class_path` and `init_args` that make `instance` again: the arguments of its classes, down to `base`."""
     owners = [owner for owner in type(instance).__mro__ if issubclass(owner, base)]
-    names = [name for owner in owners for name in inspect.signature(owner).parameters if name != "kwargs"]
+    names = [
+        name for owner in owners for name in inspect.signature(owner).parameters if name != "kwargs"
+    ]
     values = {name: _plain(getattr(instance, name)) for name in names if hasattr(instance, name)}
-    return {"class_path": f"{type(instance).__module__}.{type(instance).__qualname__}", "init_args": values}
+    return {
+        "class_path": f"{type(instance).__module__}.{type(instance).__qualname__}",
+        "init_args": values,
+    }
 
 
 def _plain(value: Any) -> Any:

@@ -43,7 +43,9 @@ class SimulatedDataModule(WindowDataModule):
     def read_test_fleet(self) -> Fleet:
         """Lives watched for 20 to 98% of their length."""
         fleet = _whole_lives(self.test_units, seed=1)
-        watched = torch.empty(self.test_units).uniform_(0.2, 0.98, generator=torch.Generator().manual_seed(1))
+        watched = torch.empty(self.test_units).uniform_(
+            0.2, 0.98, generator=torch.Generator().manual_seed(1)
+        )
         return fleet.take(torch.arange(self.test_units), keep=(watched * fleet.lengths).long())
 
 

@@ -4,11 +4,24 @@ import numpy as np
 import pandas as pd
 
 SETTINGS = ["load", "speed"]
-SENSORS = ["temperature", "pressure", "vibration", "current", "flow", "torque", "oil_debris", "efficiency"]
+SENSORS = [
+    "temperature",
+    "pressure",
+    "vibration",
+    "current",
+    "flow",
+    "torque",
+    "oil_debris",
+    "efficiency",
+]
 CONDITIONS = np.array([[40.0, 900.0], [70.0, 1500.0], [100.0, 1800.0]])  # [K, settings]
-LEVEL = np.array([60.0, 8.0, 2.0, 30.0, 120.0, 400.0, 5.0, 0.9])  # [C] a new machine's readings at 70% load
+LEVEL = np.array(
+    [60.0, 8.0, 2.0, 30.0, 120.0, 400.0, 5.0, 0.9]
+)  # [C] a new machine's readings at 70% load
 LOAD_EFFECT = np.array([0.5, 0.8, 0.4, 1.0, 0.9, 1.0, 0.0, 0.1])  # [C]
-FAULTS = np.array([[1, 0, 1, 0.5, 0, 0.7, 1, -0.5], [0.4, -1, 0.3, -0.6, -1, 0, 0, -1]])  # [2, C] bearing, seal
+FAULTS = np.array(
+    [[1, 0, 1, 0.5, 0, 0.7, 1, -0.5], [0.4, -1, 0.3, -0.6, -1, 0, 0, -1]]
+)  # [2, C] bearing, seal
 WEAR_AT_FAILURE, NOISE, BUILD_TOLERANCE = 0.1, 0.012, 0.008  # relative to LEVEL
 
 

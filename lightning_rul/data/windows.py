@@ -77,7 +77,12 @@ class TrainingWindows:
     ) -> None:
         self.fleet = fleet.to(placement.device) if fits(fleet, placement.device) else fleet
         self.preprocessor, self.augmentation, self.placement = preprocessor, augmentation, placement
-        self.window, self.batch_size, self.stride, self.steps_per_epoch = window, batch_size, stride, steps_per_epoch
+        self.window, self.batch_size, self.stride, self.steps_per_epoch = (
+            window,
+            batch_size,
+            stride,
+            steps_per_epoch,
+        )
         self.seed, self.step, self.censored = seed, step, not fleet.failed.all()
         self._batches: Iterator[Batch] = iter(())
 
@@ -114,7 +119,9 @@ class TrainingWindows:
             batch = Batch(windows, rul[rows], exact[rows], health[rows])
             if self.censored:
                 life = block.life[rows]
-                last_windows = gather_windows(channels, block.position, block.last[life], self.window)
+                last_windows = gather_windows(
+                    channels, block.position, block.last[life], self.window
+                )
                 batch = batch._replace(running=~block.failed[life], last_windows=last_windows)
             yield batch
 
@@ -131,8 +138,15 @@ class EvaluationWindows:
     Every rank gets as many batches. One that would be left empty repeats a window, so readers go by the rows.
     """
 
-    def __init__(self, held_out: HeldOut, preprocessor: Preprocessor, placement: Placement, window: int) -> None:
-        self.held_out, self.preprocessor, self.placement, self.window = held_out, preprocessor, placement, window
+    def __init__(
+        self, held_out: HeldOut, preprocessor: Preprocessor, placement: Placement, window: int
+    ) -> None:
+        self.held_out, self.preprocessor, self.placement, self.window = (
+            held_out,
+            preprocessor,
+            placement,
+            window,
+        )
         self.blocks = held_out.fleet.blocks(BLOCK_ROWS)
         starts = held_out.fleet.first[[int(lives[0]) for lives in self.blocks]]
         size = evaluation_batch(window) * placement.world_size
@@ -148,13 +162,23 @@ class EvaluationWindows:
             block = fleet.take(lives).to(self.placement.device)
             channels = self.preprocessor.channels(block.readings, block.age, block.position)
             for batch in batches:
-                rows = self.placement.share(batch) if self.placement.rank < len(batch) else batch[:1]
-                yield gather_windows(channels, block.position, block.send(rows - fleet.first[lives[0]]), window), rows
+                rows = (
+                    self.placement.share(batch) if self.placement.rank < len(batch) else batch[:1]
+                )
+                yield (
+                    gather_windows(
+                        channels, block.position, block.send(rows - fleet.first[lives[0]]), window
+                    ),
+                    rows,
+                )
 
 
 def fits(fleet: Fleet, device: torch.device) -> bool:
     """Whether `fleet` leaves most of the device's memory to the network."""
-    return device.type != "cuda" or fleet.readings.nbytes + fleet.age.nbytes < torch.cuda.mem_get_info(device)[0] / 4
+    return (
+        device.type != "cuda"
+        or fleet.readings.nbytes + fleet.age.nbytes < torch.cuda.mem_get_info(device)[0] / 4
+    )
 
 
 def _shuffled(size: int, count: int, generator: torch.Generator) -> Tensor:

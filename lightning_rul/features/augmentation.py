@@ -40,12 +40,17 @@ class Augmentation:
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
             most = {"smoothing": 1000, "noise": 10, "offset": 10}.get(name, 1)
-            require(0 <= value <= most, f"augmentation.{name} must lie between 0 and {most}, not {value}.")
+            require(
+                0 <= value <= most,
+                f"augmentation.{name} must lie between 0 and {most}, not {value}.",
+            )
 
     def suited_to(self, fleet: Fleet, ages_known: bool) -> "Augmentation":
         """These changes for the scaled `fleet`. Where ages are not known, no record ever shows a late start."""
         lifetimes = fleet.end[fleet.failed & (fleet.end > 0)]
-        spread = float(lifetimes.log().std()) if len(lifetimes) >= LIVES_FOR_SPREAD else self.stretch
+        spread = (
+            float(lifetimes.log().std()) if len(lifetimes) >= LIVES_FOR_SPREAD else self.stretch
+        )
         reach = max(1, int(fleet.lengths[fleet.failed].median()) // REACHES_PER_LIFE)
         return replace(
             self,
@@ -62,11 +67,17 @@ class Augmentation:
         cut, start, renumber = torch.rand(3, lives, generator=host)
         skip = (start * lengths).long() * (cut < self.cut)
         offset = self.offset * torch.randn(lives, sensors, generator=host)
-        fleet = self._resample(fleet, lengths, skip, device).renumbered((cut < self.cut) & (renumber < self.renumber))
+        fleet = self._resample(fleet, lengths, skip, device).renumbered(
+            (cut < self.cut) & (renumber < self.renumber)
+        )
         noise = torch.empty_like(fleet.readings).normal_(std=self.noise, generator=device)
-        return replace(fleet, readings=fleet.readings + noise + fleet.send(offset).index_select(0, fleet.life))
+        return replace(
+            fleet, readings=fleet.readings + noise + fleet.send(offset).index_select(0, fleet.life)
+        )
 
-    def _resample(self, fleet: Fleet, lengths: Tensor, skip: Tensor, generator: torch.Generator) -> Fleet:
+    def _resample(
+        self, fleet: Fleet, lengths: Tensor, skip: Tensor, generator: torch.Generator
+    ) -> Fleet:
         """Each life spread over `lengths` rows at its own sampling rate, less the first `skip` of them."""
         life, position = number_rows(lengths - skip, fleet.age.device)
         factor = fleet.send((lengths - 1).clamp(min=1).double() / (fleet.lengths - 1).clamp(min=1))
@@ -75,8 +86,18 @@ class Augmentation:
         before = source.long().clamp(max=last)
         age = fleet.age[before].lerp(fleet.age[(before + 1).clamp(max=last)], source - before)
         rows = source.round().long()
-        readings = self._redraw(fleet, rows, generator) if self.smoothing else fleet.readings.index_select(0, rows)
-        return replace(fleet, lengths=lengths - skip, age=age * factor[life], end=fleet.end * factor, readings=readings)
+        readings = (
+            self._redraw(fleet, rows, generator)
+            if self.smoothing
+            else fleet.readings.index_select(0, rows)
+        )
+        return replace(
+            fleet,
+            lengths=lengths - skip,
+            age=age * factor[life],
+            end=fleet.end * factor,
+            readings=readings,
+        )
 
     def _redraw(self, fleet: Fleet, rows: Tensor, generator: torch.Generator) -> Tensor:
         """The trend at `rows`, plus or minus the scatter of a row nearby: its size and correlations are kept."""
@@ -91,12 +112,20 @@ def local_trend(fleet: Fleet, reach: int) -> Tensor:
     """[N, C] Per row, the least-squares line through the rows within `reach`. A mean would flatten a life's end."""
     start, stop = _neighbours(fleet, reach)
     row = torch.arange(len(fleet), device=start.device, dtype=torch.float64)
-    centre, variance = (start + stop - 1).double() / 2, ((stop - start).square() - 1).clamp(min=1) / 12
+    centre, variance = (
+        (start + stop - 1).double() / 2,
+        ((stop - start).square() - 1).clamp(min=1) / 12,
+    )
     mean = mean_of_rows(running_total(fleet.readings), start, stop)
-    covariance = mean_of_rows(running_total(fleet.readings * row[:, None]), start, stop) - mean * centre[:, None]
+    covariance = (
+        mean_of_rows(running_total(fleet.readings * row[:, None]), start, stop)
+        - mean * centre[:, None]
+    )
     return (mean + covariance * ((row - centre) / variance)[:, None]).float()
 
 
 def _neighbours(fleet: Fleet, reach: int) -> tuple[Tensor, Tensor]:
     row = torch.arange(len(fleet), device=fleet.age.device)
-    return row - fleet.position.clamp(max=reach), torch.minimum(row + reach, fleet.last[fleet.life]) + 1
+    return row - fleet.position.clamp(max=reach), torch.minimum(
+        row + reach, fleet.last[fleet.life]
+    ) + 1

@@ -8,7 +8,9 @@ from lightning_rul.errors import require
 
 MAX_CONDITIONS = 12
 SAMPLE_ROWS = 2000
-UNEXPLAINED = 0.002  # the share of variance that distinct conditions may leave; a continuum leaves more
+UNEXPLAINED = (
+    0.002  # the share of variance that distinct conditions may leave; a continuum leaves more
+)
 
 
 def find_conditions(settings: Tensor, count: int | None) -> Tensor:
@@ -22,7 +24,10 @@ def find_conditions(settings: Tensor, count: int | None) -> Tensor:
     points = rng.choice(settings.numpy(), min(len(settings), SAMPLE_ROWS), replace=False)
     distinct = len(np.unique(points, axis=0)) if points.shape[1] else 1
     if count is not None:
-        require(count <= distinct, f"conditions is {count}, but the settings take only {distinct} distinct values.")
+        require(
+            count <= distinct,
+            f"conditions is {count}, but the settings take only {distinct} distinct values.",
+        )
     for k in [count] if count else range(2, min(distinct, MAX_CONDITIONS) + 1):
         if k > 1:
             centres = kmeans(points, _spread_out(points, k))[0]

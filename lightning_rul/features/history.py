@@ -47,7 +47,9 @@ def history_channels(z: Tensor, age: Tensor, position: Tensor, window: int) -> T
     so_far = trailing_mean(position)
     baseline = so_far.index_select(0, first + position.clamp(max=BASELINE_ROWS - 1))
     long, short = (trailing_mean(position.clamp(max=span - 1)) for span in (LONG_SPAN, stretch))
-    earlier = [short.index_select(0, row - position.clamp(max=k * stretch)) for k in range(1, STRETCHES)]
+    earlier = [
+        short.index_select(0, row - position.clamp(max=k * stretch)) for k in range(1, STRETCHES)
+    ]
     drifts = [mean - baseline for mean in (z, so_far, long, short, *earlier)]
     # A record that starts in mid-life has a worn baseline. The clocks let the network tell.
     start_age = age[first]

@@ -88,15 +88,23 @@ class Preprocessor(nn.Module):
         rows = torch.randperm(len(fleet), generator=torch.Generator().manual_seed(0))[:FIT_ROWS]
         settings = fill_from_past(fleet.column(layout.settings), fleet.position)[rows]
         setting_mean, setting_gain = _robust_scale(settings)
-        centres = find_conditions(((settings - setting_mean) * setting_gain).nan_to_num(), conditions)
+        centres = find_conditions(
+            ((settings - setting_mean) * setting_gain).nan_to_num(), conditions
+        )
         self = cls(layout, len(centres))
         self.setting_mean, self.setting_gain, self.centres = setting_mean, setting_gain, centres
         self.origin, self.spacing = fleet.age.min(), spacing_of(fleet)
-        (distance, condition), sensors = self.condition(settings), fleet.column(layout.sensors)[rows]
+        (distance, condition), sensors = (
+            self.condition(settings),
+            fleet.column(layout.sensors)[rows],
+        )
         for k in condition.unique():
             self.mean[k], self.gain[k] = _robust_scale(sensors[condition == k])
         z = ((sensors - self.mean[condition]) * self.gain[condition]).nan_to_num()
-        self.reach, (self.lowest, self.highest) = distance.max(), z[:20_000].quantile(torch.tensor([1e-3, 1 - 1e-3]), 0)
+        self.reach, (self.lowest, self.highest) = (
+            distance.max(),
+            z[:20_000].quantile(torch.tensor([1e-3, 1 - 1e-3]), 0),
+        )
         return self
 
     def describe(self) -> dict[str, Any]:
@@ -111,7 +119,9 @@ class Preprocessor(nn.Module):
     def condition(self, settings: Tensor) -> tuple[Tensor, Tensor]:
         """For raw `settings` [N, S]: the squared distance to the nearest condition, and its index."""
         if not self.layout.settings:  # ONNX cannot sum over nothing
-            return settings.new_zeros(settings.shape[0]), settings.new_zeros(settings.shape[0], dtype=torch.int64)
+            return settings.new_zeros(settings.shape[0]), settings.new_zeros(
+                settings.shape[0], dtype=torch.int64
+            )
         points = ((settings - self.setting_mean) * self.setting_gain).nan_to_num()
         distance, index = (points[:, None] - self.centres).square().sum(2).min(1)
         return distance, index
@@ -124,12 +134,20 @@ class Preprocessor(nn.Module):
         """Which rows [N] have an unseen condition, and which readings [N, sensors] are out of range, and far out."""
         z, distance = self._z(readings, position)
         beyond, span = torch.maximum(self.lowest - z, z - self.highest), self.highest - self.lowest
-        return distance > 4 * self.reach + 0.01, beyond > 0.02 * span, beyond > span.clamp(min=LINEAR_RANGE)
+        return (
+            distance > 4 * self.reach + 0.01,
+            beyond > 0.02 * span,
+            beyond > span.clamp(min=LINEAR_RANGE),
+        )
 
     def _z(self, readings: Tensor, position: Tensor) -> tuple[Tensor, Tensor]:
-        distance, condition = self.condition(fill_from_past(readings[:, self.setting_columns], position))
+        distance, condition = self.condition(
+            fill_from_past(readings[:, self.setting_columns], position)
+        )
         sensors = readings[:, : len(self.layout.sensors)]
-        return (sensors - self.mean.index_select(0, condition)) * self.gain.index_select(0, condition), distance
+        return (sensors - self.mean.index_select(0, condition)) * self.gain.index_select(
+            0, condition
+        ), distance
 
     def kind(self, age: Tensor, position: Tensor) -> Tensor:
         """[N] How much of its unit's past each row on the host has, from its time since `origin`: see `record_kind`."""
@@ -149,9 +167,17 @@ class Preprocessor(nn.Module):
         z = []
         for lives in fleet.blocks(FIT_ROWS):
             block = fleet.take(lives).to(device)
-            z.append(self.scale(block.column(self.layout.columns), block.position).to(fleet.age.device))
+            z.append(
+                self.scale(block.column(self.layout.columns), block.position).to(fleet.age.device)
+            )
         sensors = list(self.layout.sensors)
-        return replace(fleet, readings=torch.cat(z), columns=sensors, age=fleet.age - origin, end=fleet.end - origin)
+        return replace(
+            fleet,
+            readings=torch.cat(z),
+            columns=sensors,
+            age=fleet.age - origin,
+            end=fleet.end - origin,
+        )
 
     def forward(self, readings: Tensor, age: Tensor, position: Tensor) -> Prepared:
         """The network's input rows, from raw ones on the host."""

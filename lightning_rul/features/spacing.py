@@ -31,7 +31,9 @@ def gaps(age: Tensor, position: Tensor) -> Tensor:
 def spacing_of(fleet: Fleet) -> Tensor:
     """[4] The usual, the narrowest and the widest `recent_spacing`, but for 1% at each end, and the longest gap."""
     spacing = recent_spacing(fleet.age, fleet.position).where(fleet.position > 0, torch.nan)
-    quantiles = spacing[:: 1 + len(fleet) // 1_000_000].nanquantile(spacing.new_tensor([0.5, 0.01, 0.99]))
+    quantiles = spacing[:: 1 + len(fleet) // 1_000_000].nanquantile(
+        spacing.new_tensor([0.5, 0.01, 0.99])
+    )
     return torch.cat([quantiles.nan_to_num(torch.inf), gaps(fleet.age, fleet.position).max()[None]])
 
 
@@ -63,7 +65,10 @@ def fill_gaps(z: Tensor, age: Tensor, position: Tensor, spacing: Tensor) -> Fill
     row = torch.arange(parts.sum().item())
     ends = torch.zeros_like(row).scatter(0, given, torch.ones_like(given))
     later = ends.cumsum(0) - ends  # ONNX has no repeat_interleave
-    earlier, back = later - position[later].clamp(max=1), (given[later] - row).double() / parts[later]
+    earlier, back = (
+        later - position[later].clamp(max=1),
+        (given[later] - row).double() / parts[later],
+    )
     return Filled(
         z[later] + (z[earlier] - z[later]) * back.float()[:, None],
         age[later] + (age[earlier] - age[later]) * back,
@@ -75,4 +80,6 @@ def fill_gaps(z: Tensor, age: Tensor, position: Tensor, spacing: Tensor) -> Fill
 def with_gaps_filled(fleet: Fleet, spacing: Tensor) -> tuple[Fleet, Tensor]:
     """`fill_gaps` for a scaled fleet on the host, and where its own rows now are."""
     z, age, _, given = fill_gaps(fleet.readings, fleet.age, fleet.position, spacing.cpu())
-    return replace(fleet, readings=z, age=age, lengths=given[fleet.last] - given[fleet.first] + 1), given
+    return replace(
+        fleet, readings=z, age=age, lengths=given[fleet.last] - given[fleet.first] + 1
+    ), given

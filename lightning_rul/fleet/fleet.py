@@ -105,7 +105,9 @@ class Fleet:
 
     def take(self, lives: Tensor, skip: Tensor | int = 0, keep: Tensor | None = None) -> "Fleet":
         """The `lives`, each without its first `skip` rows and with at most `keep`. All three are on the host."""
-        lengths = (self.lengths[lives] - skip).clamp(max=self.lengths[lives] if keep is None else keep)
+        lengths = (self.lengths[lives] - skip).clamp(
+            max=self.lengths[lives] if keep is None else keep
+        )
         life, position = number_rows(lengths, self.age.device)
         rows = self.send((self.lengths.cumsum(0) - self.lengths)[lives] + skip)[life] + position
         chosen = self.send(lives)
@@ -133,12 +135,18 @@ class Fleet:
         """The rows of each of the `blocks`."""
         if len(self) <= rows:
             return [slice(0, len(self))]
-        return [slice(int(self.first[lives[0]]), int(self.last[lives[-1]]) + 1) for lives in self.blocks(rows)]
+        return [
+            slice(int(self.first[lives[0]]), int(self.last[lives[-1]]) + 1)
+            for lives in self.blocks(rows)
+        ]
 
     def column(self, names: Sequence[str]) -> Tensor:
         """[N, len(names)] The readings of these columns."""
         missing = [name for name in names if name not in self.columns]
-        require(not missing, f"The data has no column {', '.join(missing)}. It has {', '.join(self.columns)}.")
+        require(
+            not missing,
+            f"The data has no column {', '.join(missing)}. It has {', '.join(self.columns)}.",
+        )
         return self.readings[:, [self.columns.index(name) for name in names]]
 
     def marks(self, names: Sequence[str]) -> Tensor:
@@ -157,10 +165,18 @@ class Fleet:
 
     def _checksums(self, names: Sequence[str]) -> Tensor:
         lives, count, sums = torch.arange(len(self.units)), torch.tensor(MARK_ROWS), []
-        for part in (self.take(lives, keep=count), self.take(lives, skip=(self.lengths - count).clamp(min=0))):
+        for part in (
+            self.take(lives, keep=count),
+            self.take(lives, skip=(self.lengths - count).clamp(min=0)),
+        ):
             rows = part.column(names).nan_to_num().split(part.lengths.tolist())
             sums.append([zlib.crc32(life.contiguous().numpy().tobytes()) for life in rows])
-        sums.append([zlib.crc32(unit.encode(), first) for unit, first in zip(self.units, sums[0], strict=True)])
+        sums.append(
+            [
+                zlib.crc32(unit.encode(), first)
+                for unit, first in zip(self.units, sums[0], strict=True)
+            ]
+        )
         return torch.tensor(sums).T
 
     def among(self, names: Sequence[str], marks: Sequence[int]) -> Tensor:
@@ -168,18 +184,24 @@ class Fleet:
         own, known = self.marks(names), torch.tensor(marks).view(-1, 3)
         found = torch.isin(own[:, 2], known[:, 2])
         for end in range(2):
-            found |= torch.isin(own[:, end], _once(known[:, end])) & torch.isin(own[:, end], _once(own[:, end]))
+            found |= torch.isin(own[:, end], _once(known[:, end])) & torch.isin(
+                own[:, end], _once(own[:, end])
+            )
         return found
 
     def to_table(self) -> pd.DataFrame:
         """The rows as `unit`, `cycle`, `rul` and the readings."""
         age = self.age.numpy() if self.age.frac().any() else self.age.long().numpy()
-        labels = pd.DataFrame({"unit": np.array(self.units)[self.life.numpy()], "cycle": age, "rul": self.rul.numpy()})
+        labels = pd.DataFrame(
+            {"unit": np.array(self.units)[self.life.numpy()], "cycle": age, "rul": self.rul.numpy()}
+        )
         return labels.join(pd.DataFrame(self.readings.numpy(), columns=self.columns))
 
     def to(self, device: torch.device) -> "Fleet":
         """This fleet with its rows on `device`."""
-        end, failed, age, readings = (send(rows, device) for rows in (self.end, self.failed, self.age, self.readings))
+        end, failed, age, readings = (
+            send(rows, device) for rows in (self.end, self.failed, self.age, self.readings)
+        )
         return replace(self, end=end, failed=failed, age=age, readings=readings)
 
 

@@ -29,9 +29,16 @@ class EveryRow(nn.Module):
         self.network, self.time_is_age, self.level = network, time_is_age, level
 
     def forward(self, unit: Tensor, time: Tensor, readings: Tensor) -> tuple[Tensor, ...]:
-        network, preprocessor, rows = self.network, self.network.preprocessor, torch.arange(unit.shape[0])
+        network, preprocessor, rows = (
+            self.network,
+            self.network.preprocessor,
+            torch.arange(unit.shape[0]),
+        )
         first = latest_row(((unit != unit[(rows - 1).clamp(min=0)]) | (rows == 0))[:, None])[:, 0]
-        age, position = time if self.time_is_age else time - time[first] + preprocessor.origin, rows - first
+        age, position = (
+            time if self.time_is_age else time - time[first] + preprocessor.origin,
+            rows - first,
+        )
         readings = readings.where(~readings.isinf(), torch.nan)  # as a table's reader does
         channels, position, given, kind = preprocessor(readings, age, position)
         rul, logits = network(gather_windows(channels, position, given, network.window))
@@ -40,12 +47,21 @@ class EveryRow(nn.Module):
 
 def export_onnx(predictor: Predictor, output: str | Path, level: float = LEVEL) -> dict[str, str]:
     """Write `predictor`, with intervals at `level`, for any number of units and cycles. Gives the file's metadata."""
-    require(find_spec("onnxscript"), "Export needs the onnx extra: pip install '.[onnx]', or pip install onnxscript.")
+    require(
+        find_spec("onnxscript"),
+        "Export needs the onnx extra: pip install '.[onnx]', or pip install onnxscript.",
+    )
     check_output(output, ".onnx", *predictor.checkpoint.files())
     network, schema, needed = predictor.network, predictor.schema, units_needed(level)
     columns = network.layout.columns
-    example = torch.arange(37) // 20, torch.arange(37, dtype=torch.float64), torch.zeros(37, len(columns))
-    logging.getLogger("torch.onnx").setLevel(logging.ERROR)  # notices about packages that are not needed
+    example = (
+        torch.arange(37) // 20,
+        torch.arange(37, dtype=torch.float64),
+        torch.zeros(37, len(columns)),
+    )
+    logging.getLogger("torch.onnx").setLevel(
+        logging.ERROR
+    )  # notices about packages that are not needed
     try:
         with warnings.catch_warnings(action="ignore"):
             program = torch.onnx.export(
@@ -57,14 +73,21 @@ def export_onnx(predictor: Predictor, output: str | Path, level: float = LEVEL) 
                 verbose=False,
             )
     except torch.onnx.OnnxExporterError as error:
-        raise UserError(f"torch cannot export this backbone to ONNX: {error.__cause__ or error}") from error
+        raise UserError(
+            f"torch cannot export this backbone to ONNX: {error.__cause__ or error}"
+        ) from error
     assert program is not None
     metadata = {
         "columns": json.dumps(columns, ensure_ascii=False),
-        "time": "the unit's age" if schema.time_is_age else f"a calendar, in {schema.time_unit or 'its own unit'}",
+        "time": "the unit's age"
+        if schema.time_is_age
+        else f"a calendar, in {schema.time_unit or 'its own unit'}",
         "max_rul": f"{network.layout.max_rul:g}",
         "level": f"{level:g}"
-        + (", not assured: too few calibration units" * bool(network.calibration.units.min() < needed)),
+        + (
+            ", not assured: too few calibration units"
+            * bool(network.calibration.units.min() < needed)
+        ),
         "health": json.dumps(HEALTH_STATES),
         "trained_on": predictor.checkpoint["source"]["name"],
     }

@@ -56,10 +56,16 @@ class Predictor:
         """
         lives, fleet = self.read(table, form)
         unit = lives.timeline.unit
-        rows = np.arange(len(unit)) if every_cycle else np.flatnonzero(np.append(np.diff(unit) != 0, True))
+        rows = (
+            np.arange(len(unit))
+            if every_cycle
+            else np.flatnonzero(np.append(np.diff(unit) != 0, True))
+        )
         return self.predict_rows(lives, fleet, rows, level)
 
-    def read(self, table: Source, form: FileFormat = FileFormat(), labels: bool = False) -> tuple[Lives, Fleet]:
+    def read(
+        self, table: Source, form: FileFormat = FileFormat(), labels: bool = False
+    ) -> tuple[Lives, Fleet]:
         """The lives in `table`, and their rows as this model reads them. `labels`: use a RUL column too."""
         lives = read_for_model(table, form, self.schema, labels)
         return lives, self.fleet(lives)
@@ -67,9 +73,13 @@ class Predictor:
     def fleet(self, lives: Lives) -> Fleet:
         """Every row of `lives`, as this model reads it."""
         preprocessor = self.network.preprocessor
-        return with_readings(lives, preprocessor.layout.columns, float(preprocessor.origin), until_failure=False)
+        return with_readings(
+            lives, preprocessor.layout.columns, float(preprocessor.origin), until_failure=False
+        )
 
-    def predict_rows(self, lives: Lives, fleet: Fleet, rows: np.ndarray, level: float) -> pd.DataFrame:
+    def predict_rows(
+        self, lives: Lives, fleet: Fleet, rows: np.ndarray, level: float
+    ) -> pd.DataFrame:
         """The table of `predict` for these `rows` (ascending) of what `read` gave."""
         units_needed(level)
         (rul, low, high, health), kind = self.assess(fleet, torch.from_numpy(rows), level)
@@ -78,7 +88,12 @@ class Predictor:
         if self.checkpoint["source"]["simulated"]:
             found.append((np.ones(len(rows), bool), "the model was trained on simulated data"))
         if task := self.checkpoint["untrained"]:
-            found.append((np.ones(len(rows), bool), f"the {task} task had no weight in training: ignore its columns"))
+            found.append(
+                (
+                    np.ones(len(rows), bool),
+                    f"the {task} task had no weight in training: ignore its columns",
+                )
+            )
         columns = {
             "unit": lives.timeline.typed_unit(rows),
             "time": lives.timeline.typed_time(rows),
@@ -100,10 +115,18 @@ class Predictor:
             channels, position, given, kind = network.preprocessor(
                 fleet.readings[span], fleet.age[span], fleet.position[span]
             )
-            own = rows[slice(*torch.searchsorted(rows, torch.tensor([span.start, span.stop])).tolist())] - span.start
+            own = (
+                rows[
+                    slice(*torch.searchsorted(rows, torch.tensor([span.start, span.stop])).tolist())
+                ]
+                - span.start
+            )
             for batch in own.split(evaluation_batch(network.window)) if len(own) else ():
                 outputs.append(
-                    (*network(gather_windows(channels, position, given[batch], network.window)), kind[batch])
+                    (
+                        *network(gather_windows(channels, position, given[batch], network.window)),
+                        kind[batch],
+                    )
                 )
         rul, logits, kind = map(torch.cat, zip(*outputs, strict=True))
         return network.assess(rul, logits, kind, level), kind

@@ -26,16 +26,31 @@ Doubt = tuple[np.ndarray, str]  # the rows that it concerns, and the note
 
 
 def doubts(
-    network: RULNetwork, lives: Lives, fleet: Fleet, rows: np.ndarray, kind: np.ndarray, level: float
+    network: RULNetwork,
+    lives: Lives,
+    fleet: Fleet,
+    rows: np.ndarray,
+    kind: np.ndarray,
+    level: float,
 ) -> Iterator[Doubt]:
     """The doubts about the predictions at `rows` of `fleet`, whose records are of these kinds."""
     preprocessor, layout, timeline = network.preprocessor, network.layout, lives.timeline
     life, position = fleet.life.numpy()[rows], fleet.position.numpy()[rows]
-    blocks = (preprocessor.unfamiliar(fleet.readings[span], fleet.position[span]) for span in fleet.spans(BLOCK_ROWS))
+    blocks = (
+        preprocessor.unfamiliar(fleet.readings[span], fleet.position[span])
+        for span in fleet.spans(BLOCK_ROWS)
+    )
     unseen, outside, far = (torch.cat(parts).numpy() for parts in zip(*blocks, strict=True))
-    yield _recent(unseen, rows, position, layout.window), "an operating condition that training did not see"
+    yield (
+        _recent(unseen, rows, position, layout.window),
+        "an operating condition that training did not see",
+    )
     # A wild reading counts while it is in the window. Another unit of measure can also just stay a little outside.
-    outside, far, known = outside & ~unseen[:, None], far & ~unseen[:, None], ~np.isnan(fleet.readings.numpy())
+    outside, far, known = (
+        outside & ~unseen[:, None],
+        far & ~unseen[:, None],
+        ~np.isnan(fleet.readings.numpy()),
+    )
     inside, blank = known[:, : outside.shape[1]] & ~outside, (~known).any(0)
     for index in np.flatnonzero(outside.any(0)).tolist():
         wild = _recent(far[:, index], rows, position, layout.window)
@@ -45,7 +60,10 @@ def doubts(
             f"{layout.sensors[index]} is outside the range of training",
         )
     for index in np.flatnonzero(blank).tolist():
-        yield ~_recent(known[:, index], rows, position, BLANK_ROWS), f"no recent value of {layout.columns[index]}"
+        yield (
+            ~_recent(known[:, index], rows, position, BLANK_ROWS),
+            f"no recent value of {layout.columns[index]}",
+        )
     for name, value in timeline.schema.constants.items():
         if column := names.find(name, timeline.table.columns):
             yield (
@@ -54,7 +72,10 @@ def doubts(
             )
     for name, values in timeline.schema.categories.items():
         if set(inputs := [f"{name}={value}" for value in values]) <= set(fleet.columns):
-            yield (fleet.column(inputs).sum(1) == 0).numpy()[rows], f"a value of {name} that training did not see"
+            yield (
+                (fleet.column(inputs).sum(1) == 0).numpy()[rows],
+                f"a value of {name} that training did not see",
+            )
     restarted = np.maximum.accumulate(
         np.where(timeline.starts[1:] & (np.diff(timeline.unit) == 0), timeline.unit[1:], -1)
     )
@@ -77,19 +98,31 @@ def has_failed(predictions: pd.DataFrame) -> pd.Series:
     return predictions["note"].str.contains(FAILED, regex=False)
 
 
-def sampling_doubts(network: RULNetwork, lives: Lives, fleet: Fleet, rows: np.ndarray) -> Iterator[Doubt]:
+def sampling_doubts(
+    network: RULNetwork, lives: Lives, fleet: Fleet, rows: np.ndarray
+) -> Iterator[Doubt]:
     """The doubts that come from when the rows were taken."""
-    timeline, spacing, position = lives.timeline, network.preprocessor.spacing, fleet.position.numpy()[rows]
+    timeline, spacing, position = (
+        lives.timeline,
+        network.preprocessor.spacing,
+        fleet.position.numpy()[rows],
+    )
     usual, narrowest, _, longest = spacing.tolist()
     recent = recent_spacing(fleet.age, fleet.position)
     odd = (is_sparse(recent, spacing) | (recent < narrowest / UNLIKE)).numpy()[rows]
     yield odd & (position >= BLANK_ROWS), "its rows are spaced unlike those in training"
     long_gap = gaps(fleet.age, fleet.position).numpy() > max(MOST_PARTS * usual, UNLIKE * longest)
-    yield _recent(long_gap, rows, position, len(fleet)), "its record has a gap far longer than any in training"
+    yield (
+        _recent(long_gap, rows, position, len(fleet)),
+        "its record has a gap far longer than any in training",
+    )
     if (calendar := _calendar(lives)) is not None:
         latest = np.append(np.diff(timeline.unit) != 0, True)[rows]
         stale = np.nanmax(calendar) - calendar[rows] > STALE * network.layout.max_rul
-        yield latest & stale, "the last reading is much older than the fleet's latest, and the RUL counts from then"
+        yield (
+            latest & stale,
+            "the last reading is much older than the fleet's latest, and the RUL counts from then",
+        )
 
 
 def _calendar(lives: Lives) -> np.ndarray | None:
@@ -99,9 +132,14 @@ def _calendar(lives: Lives) -> np.ndarray | None:
         return timeline.time
     for name in names.usual("time", timeline.table.columns):
         if name != timeline.schema.time_column and is_dates(timeline.table[name]):
-            with contextlib.suppress(UserError):  # dates that the model does not need may be ambiguous
+            with contextlib.suppress(
+                UserError
+            ):  # dates that the model does not need may be ambiguous
                 dates = to_dates(timeline.table[name], timeline.schema.day_first)[0]
-                seconds, within = (dates - dates.min()).dt.total_seconds().to_numpy()[timeline.rows], ~lives.starts[1:]
+                seconds, within = (
+                    (dates - dates.min()).dt.total_seconds().to_numpy()[timeline.rows],
+                    ~lives.starts[1:],
+                )
                 if (elapsed := np.nansum(np.diff(seconds)[within])) > 0:
                     return seconds * np.diff(timeline.time)[within].sum() / elapsed
     return None

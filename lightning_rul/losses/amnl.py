@@ -25,7 +25,9 @@ def make_amnl(weight_fn: WeightFn) -> Callable[[Tensor, Tensor], Tensor]:
             {tuple(pred.shape), tuple(target.shape)} <= {(target.numel(),), (target.numel(), 1)},
             f"pred and target must be (B,) or (B, 1) with one B, not {tuple(pred.shape)} and {tuple(target.shape)}.",
         )
-        precise = torch.promote_types(pred.dtype, torch.float32)  # squared cycles overflow half precision
+        precise = torch.promote_types(
+            pred.dtype, torch.float32
+        )  # squared cycles overflow half precision
         pred, target = pred.flatten().to(precise), target.flatten().to(precise)
         return (weigh(weight_fn, target) * SquaredError()(pred - target)).mean()
 

@@ -44,7 +44,8 @@ def check_constraints(weight_fn: WeightFn, max_rul: float = MAX_RUL) -> list[Con
     return [
         Constraint("non-increasing", _where("it rises", rise > TOLERANCE, rul[1:])),
         Constraint(
-            "within [1, 2]", _where(f"it spans {weight.min():.4g} to {weight.max():.4g}, outside", outside, rul)
+            "within [1, 2]",
+            _where(f"it spans {weight.min():.4g} to {weight.max():.4g}, outside", outside, rul),
         ),
         Constraint("continuous with bounded slope", _where("it jumps", steep, rul[1:])),
         Constraint("no parameters beyond the cap", f"it has {', '.join(extra)}" if extra else None),
@@ -62,5 +63,13 @@ def _shape_parameters(weight_fn: WeightFn) -> list[str]:
     if inspect.isbuiltin(weight_fn):
         return []
     is_function = inspect.isroutine(weight_fn) or hasattr(weight_fn, "keywords")
-    names = list(inspect.signature(weight_fn).parameters)[1:] if is_function else getattr(weight_fn, "__dict__", ())
-    return [name for name in names if name not in ("max_rul", "w_max", "w0") and not name.startswith("_")]
+    names = (
+        list(inspect.signature(weight_fn).parameters)[1:]
+        if is_function
+        else getattr(weight_fn, "__dict__", ())
+    )
+    return [
+        name
+        for name in names
+        if name not in ("max_rul", "w_max", "w0") and not name.startswith("_")
+    ]

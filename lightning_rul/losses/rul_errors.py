@@ -63,8 +63,13 @@ class FocalError(RULError):
     scale: float = 10.0
 
     def __post_init__(self) -> None:
-        require(self.gamma >= 0 and self.scale > 0, "FocalError needs gamma of 0 or more, and scale above 0.")
+        require(
+            self.gamma >= 0 and self.scale > 0,
+            "FocalError needs gamma of 0 or more, and scale above 0.",
+        )
 
     def __call__(self, miss: Tensor) -> Tensor:
         hardness = -torch.expm1(-miss.abs() / self.scale)
-        return hardness.clamp(min=1e-12).pow(self.gamma) * miss.square()  # a root's slope at 0 is infinite
+        return (
+            hardness.clamp(min=1e-12).pow(self.gamma) * miss.square()
+        )  # a root's slope at 0 is infinite

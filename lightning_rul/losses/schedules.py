@@ -28,7 +28,11 @@ class Schedule(ABC):
         return self.max_rul or MAX_RUL
 
     def __repr__(self) -> str:
-        values = (f"{name}={value!r}" for name, value in vars(self).items() if name != "max_rul" and value is not None)
+        values = (
+            f"{name}={value!r}"
+            for name, value in vars(self).items()
+            if name != "max_rul" and value is not None
+        )
         return f"{type(self).__name__}({', '.join(values)})"
 
 
@@ -82,8 +86,13 @@ class CostRatio(LinearDecay):
         max_rul: R. Null: the data's cap.
     """
 
-    def __init__(self, late_cost: float, early_cost: float = 1.0, max_rul: float | None = None) -> None:
-        require(0 < early_cost <= late_cost, f"Costs need 0 < early_cost <= late_cost, not {early_cost}, {late_cost}.")
+    def __init__(
+        self, late_cost: float, early_cost: float = 1.0, max_rul: float | None = None
+    ) -> None:
+        require(
+            0 < early_cost <= late_cost,
+            f"Costs need 0 < early_cost <= late_cost, not {early_cost}, {late_cost}.",
+        )
         super().__init__(late_cost / early_cost, max_rul)
 
 
@@ -111,7 +120,9 @@ class SigmoidDecay(Schedule):
         max_rul: R. Null: the data's cap.
     """
 
-    def __init__(self, k: float | None = None, y_mid: float | None = None, max_rul: float | None = None) -> None:
+    def __init__(
+        self, k: float | None = None, y_mid: float | None = None, max_rul: float | None = None
+    ) -> None:
         self.k, self.y_mid, self.max_rul = k, y_mid, max_rul
 
     def __call__(self, rul: Tensor) -> Tensor:
@@ -129,7 +140,9 @@ class Step(Schedule):
         max_rul: R. Null: the data's cap.
     """
 
-    def __init__(self, w_max: float = 2.0, threshold: float | None = None, max_rul: float | None = None) -> None:
+    def __init__(
+        self, w_max: float = 2.0, threshold: float | None = None, max_rul: float | None = None
+    ) -> None:
         self.w_max, self.threshold, self.max_rul = w_max, threshold, max_rul
 
     def __call__(self, rul: Tensor) -> Tensor:
@@ -145,7 +158,9 @@ class Flipped(Schedule):
         limit: The value at which the part fails. Null: the data's cap.
     """
 
-    def __init__(self, schedule: Schedule | WeightFn = LinearDecay(), limit: float | None = None) -> None:
+    def __init__(
+        self, schedule: Schedule | WeightFn = LinearDecay(), limit: float | None = None
+    ) -> None:
         self.schedule, self.limit = schedule, limit
 
     def __call__(self, rul: Tensor) -> Tensor:

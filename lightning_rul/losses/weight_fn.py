@@ -38,8 +38,14 @@ def weigh(weight_fn: WeightFn, rul: Tensor) -> Tensor:
     """[B] The weights of `rul` [B]. Any other shape would broadcast, and is refused."""
     weight = weight_fn(rul)
     if not isinstance(weight, Tensor) or weight.shape != rul.shape:
-        got = f"shape {tuple(weight.shape)}" if isinstance(weight, Tensor) else f"a {type(weight).__name__}"
-        raise UserError(f"weight_fn must return a tensor of shape {tuple(rul.shape)}, one weight a target, not {got}.")
+        got = (
+            f"shape {tuple(weight.shape)}"
+            if isinstance(weight, Tensor)
+            else f"a {type(weight).__name__}"
+        )
+        raise UserError(
+            f"weight_fn must return a tensor of shape {tuple(rul.shape)}, one weight a target, not {got}."
+        )
     return weight.detach().to(rul.dtype)
 
 
@@ -51,8 +57,15 @@ def check_weights(weight_fn: WeightFn, max_rul: float, device: torch.device) -> 
     except UserError:
         raise
     except Exception as error:
-        raise UserError(f"weight_fn must take a tensor of RUL values, but raised {error!r}.") from error
+        raise UserError(
+            f"weight_fn must take a tensor of RUL values, but raised {error!r}."
+        ) from error
     if len(bad := (~weight.isfinite() | (weight < 0)).nonzero()):
         at = bad[0, 0]
-        raise UserError(f"weight_fn must be finite and not negative, but gives {weight[at]:g} at a RUL of {rul[at]:g}.")
-    require(weight.any(), "weight_fn is 0 everywhere, so nothing would be learnt. Give some samples a weight.")
+        raise UserError(
+            f"weight_fn must be finite and not negative, but gives {weight[at]:g} at a RUL of {rul[at]:g}."
+        )
+    require(
+        weight.any(),
+        "weight_fn is 0 everywhere, so nothing would be learnt. Give some samples a weight.",
+    )

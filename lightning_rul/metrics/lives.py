@@ -17,7 +17,9 @@ class AlphaLambda(Tally):
     After Saxena et al. (2010). The way starts where the truth falls below the cap: no model is taught to see further.
     """
 
-    def __init__(self, alpha: float = 0.2, lam: float = 0.5, max_rul: float = MAX_RUL, **kwargs: Any) -> None:
+    def __init__(
+        self, alpha: float = 0.2, lam: float = 0.5, max_rul: float = MAX_RUL, **kwargs: Any
+    ) -> None:
         super().__init__(**kwargs)
         self.alpha, self.lam, self.max_rul = alpha, lam, max_rul
 

@@ -10,7 +10,13 @@ from torchmetrics.classification import MulticlassAccuracy, MulticlassF1Score
 
 from lightning_rul.common.cycles import HEALTH_STATES, time_scale
 from lightning_rul.errors import require
-from lightning_rul.metrics.lives import AlphaLambda, LeadTime, MaintenanceCost, MissedFailures, PrognosticHorizon
+from lightning_rul.metrics.lives import (
+    AlphaLambda,
+    LeadTime,
+    MaintenanceCost,
+    MissedFailures,
+    PrognosticHorizon,
+)
 from lightning_rul.metrics.windows import LateShare, NASAScore, NearFailureRMSE, nasa_terms
 
 
@@ -27,7 +33,10 @@ class MaintenanceRule:
     cost_ratio: float = 2.0
 
     def __post_init__(self) -> None:
-        require(self.act_below is None or self.act_below > 0, f"act_below must be above 0, not {self.act_below}.")
+        require(
+            self.act_below is None or self.act_below > 0,
+            f"act_below must be above 0, not {self.act_below}.",
+        )
         require(self.cost_ratio > 0, f"cost_ratio must be above 0, not {self.cost_ratio}.")
 
 
@@ -47,7 +56,9 @@ class Outcomes:
     predicted_health: Tensor  # [M]
 
     def __getitem__(self, rows: Tensor) -> "Outcomes":
-        chosen: dict[str, Any] = {name: value[rows] for name, value in vars(self).items() if isinstance(value, Tensor)}
+        chosen: dict[str, Any] = {
+            name: value[rows] for name, value in vars(self).items() if isinstance(value, Tensor)
+        }
         return replace(self, **chosen)
 
     @property
@@ -111,8 +122,15 @@ class Outcomes:
     def interval_scores(self) -> dict[str, float]:
         """How often the intervals hold the capped label, and how wide they are."""
         known = self[self.exact]
-        inside, width = (known.low <= known.label) & (known.label <= known.high), known.high - known.low
-        return {"coverage": inside.double().mean().item(), "interval_width": width.mean().item()} if len(width) else {}
+        inside, width = (
+            (known.low <= known.label) & (known.label <= known.high),
+            known.high - known.low,
+        )
+        return (
+            {"coverage": inside.double().mean().item(), "interval_width": width.mean().item()}
+            if len(width)
+            else {}
+        )
 
     def life_scores(self, rule: MaintenanceRule) -> dict[str, float]:
         """What a planner asks of the lives that failed."""
@@ -127,7 +145,9 @@ class Outcomes:
         failed = self[self.failed]
         rows = failed.life.unique_consecutive(return_counts=True)[1].tolist()
         # A record that stops well before its failure cannot show when the rule would have acted.
-        lives = zip(failed.prediction.split(rows), failed.rul.split(rows), strict=True) if rows else ()
+        lives = (
+            zip(failed.prediction.split(rows), failed.rul.split(rows), strict=True) if rows else ()
+        )
         whole = [(prediction, rul) for prediction, rul in lives if rul[-1] < act_below]
         return {name: _value(metric, whole) for name, metric in metrics.items() if whole}
 
@@ -141,4 +161,8 @@ def _value(metric: Metric, updates: list[tuple[Tensor, Tensor]]) -> float:
 
 def _computed(**metrics: tuple[Metric, Tensor, Tensor]) -> dict[str, float]:
     """The value of each metric that has rows."""
-    return {name: _value(metric, [(preds, target)]) for name, (metric, preds, target) in metrics.items() if len(preds)}
+    return {
+        name: _value(metric, [(preds, target)])
+        for name, (metric, preds, target) in metrics.items()
+        if len(preds)
+    }

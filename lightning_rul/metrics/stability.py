@@ -9,13 +9,19 @@ from lightning_rul.errors import require
 def stability_stats(gradients: Tensor) -> dict[str, float]:
     """`std` (population), `p99` and `p99_over_median` of the magnitudes of per-sample `gradients`."""
     magnitudes = torch.as_tensor(gradients).detach().flatten().abs()
-    require(len(magnitudes) and magnitudes.isfinite().all(), "stability_stats needs finite gradients, at least one.")
+    require(
+        len(magnitudes) and magnitudes.isfinite().all(),
+        "stability_stats needs finite gradients, at least one.",
+    )
     return {name: value.item() for name, value in tail_statistics(magnitudes.double()).items()}
 
 
 def tail_statistics(magnitudes: Tensor) -> dict[str, Tensor]:
     """The `stability_stats` of each row of `magnitudes` [..., B]. NaN marks a place without a sample."""
-    ordered, last = magnitudes.sort().values, (~magnitudes.isnan()).sum(-1, keepdim=True).clamp(min=1) - 1
+    ordered, last = (
+        magnitudes.sort().values,
+        (~magnitudes.isnan()).sum(-1, keepdim=True).clamp(min=1) - 1,
+    )
 
     def quantile(level: float) -> Tensor:  # torch.nanquantile makes the host wait for the device
         rank = level * last.to(ordered.dtype)
@@ -56,7 +62,12 @@ class OvershootTracker:
         low = smooth.cummin(0).values.clamp(max=past.get("low", smooth[:1]))
         rise = _relative(smooth, low)
         rebound = rise.cummax(0).values.clamp(min=past.get("rebound", rise[:1]))
-        self.state = {"recent": curve[-self.smoothing :], "peak": peak[-1:], "low": low[-1:], "rebound": rebound[-1:]}
+        self.state = {
+            "recent": curve[-self.smoothing :],
+            "peak": peak[-1:],
+            "low": low[-1:],
+            "rebound": rebound[-1:],
+        }
         return {"peak_over_final": _relative(peak, losses), "rebound": rebound}
 
 

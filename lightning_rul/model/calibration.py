@@ -37,9 +37,13 @@ class Calibration(nn.Module):
             rows = kind == k
             miss, order = (prediction - label)[rows].abs().sort()
             names, owner = unit[rows][order].unique(return_inverse=True)
-            distance = (prediction[rows][order].double() - torch.linspace(0, 1, KNOTS)[:, None]) / BANDWIDTH
+            distance = (
+                prediction[rows][order].double() - torch.linspace(0, 1, KNOTS)[:, None]
+            ) / BANDWIDTH
             weight = torch.exp(-distance.square() / 2)
-            weight /= weight.new_zeros(KNOTS, len(names)).index_add(1, owner, weight)[:, owner] * len(names)
+            weight /= weight.new_zeros(KNOTS, len(names)).index_add(1, owner, weight)[
+                :, owner
+            ] * len(names)
             levels = torch.linspace(0, 1, QUANTILES + 1, dtype=torch.float64).repeat(KNOTS, 1)
             # Rows far from a knot have a trace of weight, which must not set its largest miss.
             ranks = torch.searchsorted(weight.cumsum(1), levels.clamp(max=1 - 0.01 / len(names)))

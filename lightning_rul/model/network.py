@@ -49,7 +49,8 @@ class RULNetwork(nn.Module):
         sensors, clocks = len(self.layout.sensors), CLOCKS if self.layout.history else 0
         self.backbone = backbone(Channels.of(self.layout.channels, sensors, clocks))
         require(
-            isinstance(self.backbone, nn.Module), "backbone must take the number of channels and give an nn.Module."
+            isinstance(self.backbone, nn.Module),
+            "backbone must take the number of channels and give an nn.Module.",
         )
         self.window = 1 if getattr(self.backbone, "last_row_only", False) else self.layout.window
         width = self._probe()
@@ -61,7 +62,9 @@ class RULNetwork(nn.Module):
     def _probe(self) -> int:
         """D, found by trying the backbone."""
         shape = 2, self.window, self.layout.channels
-        rule = f"A backbone must map windows [B, T, C] to features [B, D]. For {list(shape)}, this one"
+        rule = (
+            f"A backbone must map windows [B, T, C] to features [B, D]. For {list(shape)}, this one"
+        )
         device = next(self.backbone.parameters(), torch.zeros(())).device
         try:
             with torch.no_grad():
@@ -69,7 +72,9 @@ class RULNetwork(nn.Module):
         except RuntimeError as error:
             raise UserError(f"{rule} raised: {error}") from error
         self.backbone.train()
-        got = list(features.shape) if isinstance(features, Tensor) else f"a {type(features).__name__}"
+        got = (
+            list(features.shape) if isinstance(features, Tensor) else f"a {type(features).__name__}"
+        )
         require(isinstance(features, Tensor) and features.shape[:-1] == (2,), f"{rule} gave {got}.")
         return features.shape[1]
 
@@ -77,11 +82,15 @@ class RULNetwork(nn.Module):
         """The unclamped RUL [B] and the health logits [B, 3], in fp32: near 125, bf16 has steps of half a cycle."""
         features = self.backbone(windows).float()
         with torch.autocast(windows.device.type, enabled=False):
-            return self.rul_head(features)[:, 0] * time_scale(self.layout.max_rul), self.health_head(features)
+            return self.rul_head(features)[:, 0] * time_scale(
+                self.layout.max_rul
+            ), self.health_head(features)
 
     def assess(self, rul: Tensor, logits: Tensor, kind: Tensor, level: float = LEVEL) -> Assessment:
         """What users get from the outputs of `forward`, for records of these kinds [B]."""
         cap = self.layout.max_rul
         rul = rul.clamp(0.0, cap)
         low, high = self.calibration(rul / cap, kind, level)
-        return Assessment(rul, (low * cap).minimum(rul), (high * cap).maximum(rul), logits.softmax(1))
+        return Assessment(
+            rul, (low * cap).minimum(rul), (high * cap).maximum(rul), logits.softmax(1)
+        )

@@ -18,7 +18,9 @@ def find_config(name: str | Path, beside: Path = Path()) -> Path:
         if (path := folder / Path(name).expanduser()).exists() and not path.is_dir():
             return path
     shipped = ", ".join(sorted(path.name for path in SHIPPED.rglob("*.yaml")))
-    raise UserError(f"There is no config {name}. Give the path of a YAML file, or one of {shipped}.")
+    raise UserError(
+        f"There is no config {name}. Give the path of a YAML file, or one of {shipped}."
+    )
 
 
 class _Loader(yaml.SafeLoader):
@@ -28,7 +30,9 @@ class _Loader(yaml.SafeLoader):
         names = [key.value for key, _ in node.value]
         for key, _ in reversed(node.value):
             if names.count(key.value) > 1:
-                raise yaml.MarkedYAMLError(problem=f"{key.value} comes twice; join them", problem_mark=key.start_mark)
+                raise yaml.MarkedYAMLError(
+                    problem=f"{key.value} comes twice; join them", problem_mark=key.start_mark
+                )
         return super().construct_mapping(node, deep)
 
 
@@ -39,5 +43,7 @@ def read_config(path: Path) -> dict[str, Any]:
             content = yaml.load(file, _Loader) or {}
     except yaml.YAMLError as error:
         raise UserError(f"{path} is not valid YAML: {error}") from error
-    require(isinstance(content, dict), f"{path} must map names to settings, as the shipped configs do.")
+    require(
+        isinstance(content, dict), f"{path} must map names to settings, as the shipped configs do."
+    )
     return content

@@ -48,7 +48,9 @@ class Findings:
 
     def _seen(self, side: str) -> np.ndarray:
         """[U] Which lives the model has had on this `side` of its split."""
-        return self.fleet.among(self.fleet.columns, self.predictor.checkpoint["source"][side]).numpy()
+        return self.fleet.among(
+            self.fleet.columns, self.predictor.checkpoint["source"][side]
+        ).numpy()
 
     @cached_property
     def accuracy(self) -> dict[str, Any] | None:
@@ -61,31 +63,49 @@ class Findings:
         survival = Survival(*self.predictor.checkpoint["source"]["survival"])
         rows = rows.assign(by_age=survival.expected_rul(rows["age"].to_numpy(), layout.max_rul))
         edges = [np.float32(share * layout.max_rul) for share in RUL_BANDS]
-        bands = {f"{a:.4g} to {b:.4g}": rows["label"].between(a, b, "left") for a, b in pairwise(edges)}
-        bands |= {"at the cap": rows["label"] >= np.float32(layout.max_rul), "all": rows["label"].notna()}
-        true_health = np.array(HEALTH_STATES)[layout.health(torch.tensor(rows["label"].to_numpy())).numpy()]
+        bands = {
+            f"{a:.4g} to {b:.4g}": rows["label"].between(a, b, "left") for a, b in pairwise(edges)
+        }
+        bands |= {
+            "at the cap": rows["label"] >= np.float32(layout.max_rul),
+            "all": rows["label"].notna(),
+        }
+        true_health = np.array(HEALTH_STATES)[
+            layout.health(torch.tensor(rows["label"].to_numpy())).numpy()
+        ]
         confusion = pd.crosstab(true_health, rows["health"].to_numpy())
         return {
             "lives": rows["life"].nunique(),
             "trained": int((failed & trained).sum()),
             "calibrated": int((failed & self._seen("validation")).sum()),
-            "bands": {name: _errors(rows[inside]) for name, inside in bands.items() if inside.any()},
-            "confusion": confusion.reindex(index=HEALTH_STATES, columns=HEALTH_STATES, fill_value=0),
+            "bands": {
+                name: _errors(rows[inside]) for name, inside in bands.items() if inside.any()
+            },
+            "confusion": confusion.reindex(
+                index=HEALTH_STATES, columns=HEALTH_STATES, fill_value=0
+            ),
         }
 
     @cached_property
     def drivers(self) -> pd.Series:
         """By sensor, how far the RUL moves on average when that sensor is held at its training mean."""
         fleet = self.fleet.take(
-            _spread(len(self.fleet.units), min(DRIVER_LIVES, 50_000 * len(self.fleet.units) // len(self.fleet) + 1))
+            _spread(
+                len(self.fleet.units),
+                min(DRIVER_LIVES, 50_000 * len(self.fleet.units) // len(self.fleet) + 1),
+            )
         )
         rows, moves = _spread(len(fleet), DRIVER_ROWS), {}
         rul = self.predictor.assess(fleet, rows)[0].rul
         layout = self.predictor.network.layout
         for index, name in enumerate(layout.sensors):
-            if name in layout.settings:  # hiding it would scale every other sensor by the wrong condition
+            if (
+                name in layout.settings
+            ):  # hiding it would scale every other sensor by the wrong condition
                 continue
-            hidden = replace(fleet, readings=fleet.readings.index_fill(1, torch.tensor(index), torch.nan))
+            hidden = replace(
+                fleet, readings=fleet.readings.index_fill(1, torch.tensor(index), torch.nan)
+            )
             moves[name] = float((self.predictor.assess(hidden, rows)[0].rul - rul).abs().mean())
         return pd.Series(moves, dtype=float).sort_values(ascending=False)
 

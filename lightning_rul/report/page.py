@@ -44,15 +44,24 @@ def write_report(
     check_output(output, ".html", *checkpoint.files(), *files_of(table))
     lives, fleet = predictor.read(table, form, labels=True)
     trained_on = checkpoint["data"]["init_args"].get("table")
-    if predictor.schema.run_to_failure and isinstance(table, str | Path) and str(Path(table).absolute()) == trained_on:
+    if (
+        predictor.schema.run_to_failure
+        and isinstance(table, str | Path)
+        and str(Path(table).absolute()) == trained_on
+    ):
         lives = find_lives(
-            replace(lives.timeline, schema=replace(lives.timeline.schema, run_to_failure=True, rul_column=None))
+            replace(
+                lives.timeline,
+                schema=replace(lives.timeline.schema, run_to_failure=True, rul_column=None),
+            )
         )
         fleet = predictor.fleet(lives)
     findings = Findings(predictor, lives, fleet, level)
     rows, folder = findings.rows, folder_of(checkpoint.path)
     logged = read_curves(folder) if folder else {}
-    templates = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), autoescape=True, trim_blocks=True)
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__, "."), autoescape=True, trim_blocks=True
+    )
     templates.filters["number"] = console.number
     page = templates.get_template("page.html").render(
         subject=subject,
@@ -76,11 +85,19 @@ def write_report(
 
 
 def _own_table(checkpoint: Checkpoint) -> tuple[Source, FileFormat]:
-    name, arguments = checkpoint["data"]["class_path"].rpartition(".")[2], checkpoint["data"]["init_args"]
-    require(name.endswith("DataModule") and name in lightning_rul.__all__, "Give the units to report on: --input FILE.")
+    name, arguments = (
+        checkpoint["data"]["class_path"].rpartition(".")[2],
+        checkpoint["data"]["init_args"],
+    )
+    require(
+        name.endswith("DataModule") and name in lightning_rul.__all__,
+        "Give the units to report on: --input FILE.",
+    )
     try:
         data = getattr(lightning_rul, name)(**arguments | {"augmentation": None})
         require(all(path.exists() for path in data.files()), "Its table has moved.")
         return data.report_table(), getattr(data, "form", FileFormat())
     except UserError as error:
-        raise UserError(f"The checkpoint's own data is not at hand, so give --input FILE. ({error})") from error
+        raise UserError(
+            f"The checkpoint's own data is not at hand, so give --input FILE. ({error})"
+        ) from error

@@ -16,7 +16,9 @@ def rul_curve(rows: pd.DataFrame, max_rul: float) -> str:
     rows = rows.iloc[:: -(len(rows) // POINTS + 1)]
     axes = _axes("age")
     axes.fill_between(rows["age"], rows["rul_low"], rows["rul_high"], color=BAND, linewidth=0)
-    axes.plot(rows["age"], rows["rul"], color=INK, linewidth=1.3, marker="o", markersize=4, markevery=[0])
+    axes.plot(
+        rows["age"], rows["rul"], color=INK, linewidth=1.3, marker="o", markersize=4, markevery=[0]
+    )
     axes.plot(rows["age"], rows["label"], color=TRUTH, linewidth=1, linestyle="--")
     axes.set_ylim(0, 1.04 * max_rul)
     return _image(axes)

@@ -20,10 +20,16 @@ def fingerprint(cli: RunCLI) -> str:
     del config["seed_everything"], config["trainer"]["default_root_dir"]
     config["data"]["init_args"].pop("root", None)
     cli.datamodule.prepare_data()
-    files = [*cli.datamodule.files(), *PACKAGE.rglob("*.py"), *filter(None, map(_source, texts(config)))]
+    files = [
+        *cli.datamodule.files(),
+        *PACKAGE.rglob("*.py"),
+        *filter(None, map(_source, texts(config))),
+    ]
     if cli.model.pretrained:
         files.append(Checkpoint.read(cli.model.pretrained).path)
-    contents = sorted({(path.name, _hash(path, path.stat().st_mtime_ns)) for path in files if path.is_file()})
+    contents = sorted(
+        {(path.name, _hash(path, path.stat().st_mtime_ns)) for path in files if path.is_file()}
+    )
     return hashlib.sha256(json.dumps([config, contents], sort_keys=True).encode()).hexdigest()[:12]
 
 

@@ -27,7 +27,9 @@ def run_locally(runs: list[Run], workers: int | None) -> Iterator[Run]:
 
     The processes are forks of a server that has done the imports.
     """
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    cores = (
+        len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    )
     gpus = [str(gpu) for gpu in range(torch.cuda.device_count())]
     gpus = os.environ.get("CUDA_VISIBLE_DEVICES", ",".join(gpus)).split(",")[: len(gpus)]
     workers = workers or len(gpus) or cores
@@ -35,12 +37,16 @@ def run_locally(runs: list[Run], workers: int | None) -> Iterator[Run]:
     context.set_forkserver_preload(PRELOAD)
     free: SimpleQueue[dict[str, str]] = SimpleQueue()
     for slot in range(workers):
-        free.put(dict(os.environ) | ({"CUDA_VISIBLE_DEVICES": gpus[slot % len(gpus)]} if gpus else {}))
+        free.put(
+            dict(os.environ) | ({"CUDA_VISIBLE_DEVICES": gpus[slot % len(gpus)]} if gpus else {})
+        )
 
     def attend(run: Run) -> Run:
         environment = free.get()
         try:
-            process = context.Process(target=work, args=(run, max(1, cores // workers), environment), daemon=True)
+            process = context.Process(
+                target=work, args=(run, max(1, cores // workers), environment), daemon=True
+            )
             process.start()
             process.join()
         finally:
@@ -49,7 +55,9 @@ def run_locally(runs: list[Run], workers: int | None) -> Iterator[Run]:
 
     pool = ThreadPoolExecutor(workers)
     try:
-        yield from (future.result() for future in as_completed([pool.submit(attend, run) for run in runs]))
+        yield from (
+            future.result() for future in as_completed([pool.submit(attend, run) for run in runs])
+        )
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
 
@@ -64,7 +72,10 @@ def run_on_slurm(runs: list[Run], parameters: dict[str, Any], logs: Path) -> Ite
         def __call__(self, run: Run) -> None:
             work(run)
 
-    require(submitit.SlurmExecutor.affinity() > 0, "SLURM's srun is not on this machine. Leave out --slurm.")
+    require(
+        submitit.SlurmExecutor.affinity() > 0,
+        "SLURM's srun is not on this machine. Leave out --slurm.",
+    )
     executor = submitit.SlurmExecutor(logs)
     try:
         executor.update_parameters(**{"job_name": "lightning-rul-study", "time": 120} | parameters)

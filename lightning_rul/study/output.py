@@ -11,7 +11,13 @@ from lightning_rul.common.files import atomic, write_text
 from lightning_rul.study.results import Results
 from lightning_rul.tables.spreadsheet import write_csv
 
-COMPARED = ["val/rmse", "val/rmse_near_failure", "val/nasa_score", "grad_tail/p99_over_median", "overshoot/rebound"]
+COMPARED = [
+    "val/rmse",
+    "val/rmse_near_failure",
+    "val/nasa_score",
+    "grad_tail/p99_over_median",
+    "overshoot/rebound",
+]
 SHOWN = [*COMPARED[:3], "test/rmse", "test/nasa_score", *COMPARED[3:], "overshoot/peak_over_final"]
 NOTE = (
     "Variants are compared on validation units; the test figures only stand beside them. An interval covers both the "
@@ -28,17 +34,30 @@ def write_results(results: Results, folder: Path) -> None:
     means, differences = mean_table(results), difference_table(results)
     parts = ["## Mean ± standard deviation over seeds", _markdown(means)]
     if len(differences):
-        parts += [f"## Difference from {_escape(results.baseline)}, with 95% interval", _markdown(differences), NOTE]
+        parts += [
+            f"## Difference from {_escape(results.baseline)}, with 95% interval",
+            _markdown(differences),
+            NOTE,
+        ]
     if results.failures:
-        parts += ["## Failed runs", "\n".join(f"- {_escape(failure)}" for failure in results.failures)]
+        parts += [
+            "## Failed runs",
+            "\n".join(f"- {_escape(failure)}" for failure in results.failures),
+        ]
     write_text(folder / "summary.md", "\n\n".join(parts) + "\n")
     latex = means.to_latex(index=False, escape=True).replace("±", r"$\pm$")
     write_text(folder / "summary.tex", latex)
     summary, paired = results.summary, results.differences
-    _plot(summary.assign(value=summary["mean"], error=summary["std"]), "mean ± sd over seeds", folder / "means.png")
+    _plot(
+        summary.assign(value=summary["mean"], error=summary["std"]),
+        "mean ± sd over seeds",
+        folder / "means.png",
+    )
     title = f"difference from {results.baseline}, with 95% interval"
     _plot(
-        paired.assign(value=paired.difference, error=paired.high - paired.difference), title, folder / "differences.png"
+        paired.assign(value=paired.difference, error=paired.high - paired.difference),
+        title,
+        folder / "differences.png",
     )
 
 
@@ -46,7 +65,8 @@ def mean_table(results: Results) -> pd.DataFrame:
     """Mean ± standard deviation of the main metrics, as text."""
     rows = results.summary
     cells = [
-        _number(m, m) + ("" if math.isnan(s) else f" ± {_number(s, m)}") for m, s in rows[["mean", "std"]].to_numpy()
+        _number(m, m) + ("" if math.isnan(s) else f" ± {_number(s, m)}")
+        for m, s in rows[["mean", "std"]].to_numpy()
     ]
     return _wide(rows.assign(cell=cells))
 
@@ -56,19 +76,31 @@ def difference_table(results: Results) -> pd.DataFrame:
     cells = []
     for row in results.differences.itertuples():
         size = max(abs(row.difference), abs(row.low), abs(row.high)) * 10
-        difference, low, high = (_number(value, size, "+") for value in (row.difference, row.low, row.high))
-        cells.append(f"{difference} {'' if math.isnan(row.low) else f'[{low}, {high}] '}{row.verdict}".strip())
+        difference, low, high = (
+            _number(value, size, "+") for value in (row.difference, row.low, row.high)
+        )
+        cells.append(
+            f"{difference} {'' if math.isnan(row.low) else f'[{low}, {high}] '}{row.verdict}".strip()
+        )
     return _wide(results.differences.assign(cell=cells))
 
 
 def _wide(rows: pd.DataFrame) -> pd.DataFrame:
     """A row for each subset and variant, in the study's order, and a column for each main metric."""
     lines = {
-        line: {"seeds": str(group["seeds"].max())} | dict(zip(group["metric"], group["cell"], strict=True))
+        line: {"seeds": str(group["seeds"].max())}
+        | dict(zip(group["metric"], group["cell"], strict=True))
         for line, group in rows.groupby(["subset", "variant"], sort=False)
     }
-    table = pd.DataFrame([{"subset": subset, "variant": variant} | cells for (subset, variant), cells in lines.items()])
-    return table[[name for name in ("subset", "variant", "seeds", *SHOWN) if name in table]].fillna("")
+    table = pd.DataFrame(
+        [
+            {"subset": subset, "variant": variant} | cells
+            for (subset, variant), cells in lines.items()
+        ]
+    )
+    return table[[name for name in ("subset", "variant", "seeds", *SHOWN) if name in table]].fillna(
+        ""
+    )
 
 
 def _number(value: float, size: float, sign: str = "") -> str:
@@ -98,7 +130,13 @@ def _plot(rows: pd.DataFrame, title: str, path: Path) -> None:
     panels = figure.subplots(len(subsets), len(metrics), sharey=True, squeeze=False)
     for (subset, metric), group in rows.groupby(["subset", "metric"]):
         axes = panels[subsets.index(subset), metrics.index(metric)]
-        axes.errorbar(group["value"], group["variant"].map(variants.index), xerr=group["error"], fmt="o", capsize=3)
+        axes.errorbar(
+            group["value"],
+            group["variant"].map(variants.index),
+            xerr=group["error"],
+            fmt="o",
+            capsize=3,
+        )
         axes.set_title(f"{subset} {metric}", fontsize=9, parse_math=False)
         axes.set_yticks(range(len(variants)), variants, parse_math=False)
         axes.set_ylim(len(variants) - 0.5, -0.5)

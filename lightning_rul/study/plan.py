@@ -9,7 +9,9 @@ from typing import Any
 from lightning_rul.errors import require
 from lightning_rul.recipes.files import find_config, read_config
 
-Overrides = dict[str, Any]  # options of `fit` without their dashes; `config` names overlays to stack first
+Overrides = dict[
+    str, Any
+]  # options of `fit` without their dashes; `config` names overlays to stack first
 
 
 @dataclass(frozen=True)
@@ -38,15 +40,29 @@ class Plan:
 
     def __post_init__(self) -> None:
         for name in ("overrides", "variants", "grid"):
-            require(isinstance(getattr(self, name), dict), f"In the study, {name} must map names to values.")
-        lists = {"seeds": self.seeds, **self.grid} | ({} if self.subsets is None else {"subsets": self.subsets})
+            require(
+                isinstance(getattr(self, name), dict),
+                f"In the study, {name} must map names to values.",
+            )
+        lists = {"seeds": self.seeds, **self.grid} | (
+            {} if self.subsets is None else {"subsets": self.subsets}
+        )
         for name, values in lists.items():
-            distinct = isinstance(values, list) and values and len(set(map(repr, values))) == len(values)
-            require(distinct, f"In the study, {name} must be a list without repeats, not {values!r}.")
+            distinct = (
+                isinstance(values, list) and values and len(set(map(repr, values))) == len(values)
+            )
+            require(
+                distinct, f"In the study, {name} must be a list without repeats, not {values!r}."
+            )
         for name, options in self.variants.items():
-            require(isinstance(options, dict | None), f"The variant {name} must map options to values.")
+            require(
+                isinstance(options, dict | None), f"The variant {name} must map options to values."
+            )
         names = list(self.arguments())
-        require(self.reference in names, f"The baseline {self.baseline!r} is none of the variants: {'; '.join(names)}.")
+        require(
+            self.reference in names,
+            f"The baseline {self.baseline!r} is none of the variants: {'; '.join(names)}.",
+        )
 
     @classmethod
     def read(cls, name: str | Path) -> "Plan":
@@ -69,18 +85,30 @@ class Plan:
         """By variant, the arguments of `fit`."""
         short = [option.rsplit(".")[-1] for option in self.grid]
         labels = short if len(set(short)) == len(short) else list(self.grid)
-        common, variants = self._arguments({"config": self.base}) + self._arguments(self.overrides), {}
+        common, variants = (
+            self._arguments({"config": self.base}) + self._arguments(self.overrides),
+            {},
+        )
         for name, options in (self.variants or {"": None}).items():
             for point in itertools.product(*self.grid.values()):
-                parts = [str(name), *(f"{label}={value}" for label, value in zip(labels, point, strict=True))]
-                own = self._arguments(options or {}) + self._arguments(dict(zip(self.grid, point, strict=True)))
+                parts = [
+                    str(name),
+                    *(f"{label}={value}" for label, value in zip(labels, point, strict=True)),
+                ]
+                own = self._arguments(options or {}) + self._arguments(
+                    dict(zip(self.grid, point, strict=True))
+                )
                 variants[", ".join(filter(None, parts)) or "base"] = common + own
         return variants
 
     def _arguments(self, options: Overrides) -> list[str]:
         configs = options.get("config", [])
-        paths = [find_config(name, self.folder) for name in (configs if isinstance(configs, list) else [configs])]
+        paths = [
+            find_config(name, self.folder)
+            for name in (configs if isinstance(configs, list) else [configs])
+        ]
         values = {name: value for name, value in options.items() if name != "config"}
         return [f"--config={path.absolute()}" for path in paths] + [
-            f"--{name}={value if isinstance(value, str) else json.dumps(value)}" for name, value in values.items()
+            f"--{name}={value if isinstance(value, str) else json.dumps(value)}"
+            for name, value in values.items()
         ]

@@ -21,7 +21,11 @@ class Results:
     @cached_property
     def scores(self) -> pd.DataFrame:
         """One row for each subset, variant, seed and metric."""
-        rows = [(*run, *score) for run, result in self.runs.items() for score in result["scores"].items()]
+        rows = [
+            (*run, *score)
+            for run, result in self.runs.items()
+            for score in result["scores"].items()
+        ]
         return pd.DataFrame(rows, columns=["subset", "variant", "seed", "metric", "value"])
 
     @cached_property
@@ -34,18 +38,29 @@ class Results:
     def differences(self) -> pd.DataFrame:
         """Variant minus baseline on the same seeds and splits, with 95% intervals. Test figures get no verdict."""
         rows = []
-        for subset, variant in dict.fromkeys(run[:2] for run in self.runs if run[1] != self.baseline):
+        for subset, variant in dict.fromkeys(
+            run[:2] for run in self.runs if run[1] != self.baseline
+        ):
             seeds = [run[2] for run in self.runs if run[:2] == (subset, variant)]
-            pairs = [(self.runs[subset, variant, seed], self.runs.get((subset, self.baseline, seed))) for seed in seeds]
+            pairs = [
+                (self.runs[subset, variant, seed], self.runs.get((subset, self.baseline, seed)))
+                for seed in seeds
+            ]
             # Another cap or split makes another task, whose scores cannot be subtracted.
-            paired = [(own, base) for own, base in pairs if base and own["labels"] == base["labels"]]
+            paired = [
+                (own, base) for own, base in pairs if base and own["labels"] == base["labels"]
+            ]
             for metric in paired[0][0]["scores"] if paired else ():
                 having = [pair for pair in paired if all(metric in run["scores"] for run in pair)]
-                if having and (metric in having[0][0]["units"] or not metric.startswith(("val/", "test/"))):
+                if having and (
+                    metric in having[0][0]["units"] or not metric.startswith(("val/", "test/"))
+                ):
                     interval = _compare(metric, having)
                     verdict = "" if metric.startswith("test/") else interval.verdict
                     rows.append((subset, variant, metric, len(having), *interval, verdict))
-        return pd.DataFrame(rows, columns=["subset", "variant", "metric", "seeds", *Interval._fields, "verdict"])
+        return pd.DataFrame(
+            rows, columns=["subset", "variant", "metric", "seeds", *Interval._fields, "verdict"]
+        )
 
 
 def _compare(metric: str, pairs: list[tuple[dict[str, Any], dict[str, Any]]]) -> Interval:
@@ -53,7 +68,8 @@ def _compare(metric: str, pairs: list[tuple[dict[str, Any], dict[str, Any]]]) ->
     if metric not in pairs[0][0]["units"]:  # a diagnostic of training
         return paired_interval(differences)
     return paired_interval(
-        differences, pd.DataFrame([_pulls(own, metric) - _pulls(base, metric) for own, base in pairs])
+        differences,
+        pd.DataFrame([_pulls(own, metric) - _pulls(base, metric) for own, base in pairs]),
     )
 
 

@@ -44,18 +44,32 @@ def run_study(
     for run in waiting:
         (run.folder / ERROR).unlink(missing_ok=True)
     if waiting:
-        ending = run_locally(waiting, workers) if slurm is None else run_on_slurm(waiting, slurm, output / SLURM_LOGS)
+        ending = (
+            run_locally(waiting, workers)
+            if slurm is None
+            else run_on_slurm(waiting, slurm, output / SLURM_LOGS)
+        )
         for number, run in enumerate(ending, 1):
-            console.say(f"{number}/{len(waiting)} {_label(run)}: {'done' if run.finished else _failure(run)}")
+            console.say(
+                f"{number}/{len(waiting)} {_label(run)}: {'done' if run.finished else _failure(run)}"
+            )
     failures += [f"{_label(run)}: {_failure(run)}" for run in runs if not run.finished]
-    results = Results({(r.subset, r.variant, r.seed): _read(r) for r in runs if r.finished}, plan.reference, failures)
+    results = Results(
+        {(r.subset, r.variant, r.seed): _read(r) for r in runs if r.finished},
+        plan.reference,
+        failures,
+    )
     write_results(results, output)
     return results
 
 
 def _runs(plan: Plan, arguments: list[str], folder: Path) -> tuple[list[Run], list[str]]:
     """The runs, each in the folder that its settings name, and what is wrong with the variants that cannot run."""
-    runs, failures, named = [], [], {path.name.partition("@")[2]: path for path in folder.glob("*@*")}
+    runs, failures, named = (
+        [],
+        [],
+        {path.name.partition("@")[2]: path for path in folder.glob("*@*")},
+    )
     for subset in plan.subsets or [""]:
         for variant, own in plan.arguments().items():
             every = [*own, *arguments, *([f"--data.subset={subset}"] if subset else [])]
@@ -78,7 +92,9 @@ def _runs(plan: Plan, arguments: list[str], folder: Path) -> tuple[list[Run], li
 
 def _read(run: Run) -> dict[str, Any]:
     result = json.loads((run.folder / RESULT).read_bytes())
-    require(result["format"] <= FORMAT, f"{run.folder} is from a later release. Upgrade lightning-rul.")
+    require(
+        result["format"] <= FORMAT, f"{run.folder} is from a later release. Upgrade lightning-rul."
+    )
     return result
 
 

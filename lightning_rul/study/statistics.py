@@ -40,7 +40,9 @@ def paired_interval(differences: np.ndarray, influences: pd.DataFrame | None = N
     by_seed, shared, units = differences.var(ddof=1) / seeds, 0.0, 2
     if influences is not None and influences.shape[1] > 1:
         pulls, units = influences.fillna(0).to_numpy() / seeds, influences.shape[1]
-        by_unit, by_both = (np.square(part).sum() * units / (units - 1) for part in (pulls.sum(0), pulls))
+        by_unit, by_both = (
+            np.square(part).sum() * units / (units - 1) for part in (pulls.sum(0), pulls)
+        )
         shared = max(by_unit - min(by_both, by_seed), 0)
     if not (variance := by_seed + shared):
         return Interval(mean, mean, mean)

@@ -68,7 +68,10 @@ def _train_and_score(run: Run) -> dict[str, Any]:
     last = run.folder / CHECKPOINTS / "last.ckpt"
     where = [f"--trainer.default_root_dir={run.folder.parent}", f"--run_name={run.folder.name}"]
     resume = [f"--ckpt_path={last}", "--trust=true"] if last.exists() else []
-    cli = RunCLI("fit", [*run.arguments, f"--seed_everything={run.seed}", "--trainer.devices=1", *where, *resume])
+    cli = RunCLI(
+        "fit",
+        [*run.arguments, f"--seed_everything={run.seed}", "--trainer.devices=1", *where, *resume],
+    )
     fit(cli)
     model, data, best = cli.model, cli.datamodule, Checkpoint.read(run.folder)
     model.network = best.network(trust=True)
@@ -77,15 +80,26 @@ def _train_and_score(run: Run) -> dict[str, Any]:
     if data.has_test_units:
         score(cli, "test")
         log_test(best, model.scores)
-        scores, units = scores | model.scores, units | _by_unit("test", model.outcomes.last_windows())
+        scores, units = (
+            scores | model.scores,
+            units | _by_unit("test", model.outcomes.last_windows()),
+        )
     labels = {"max_rul": model.network.layout.max_rul, "validation_lives": data.split[1].tolist()}
-    return {"format": FORMAT, "scores": scores | _diagnostics(run.folder), "units": units, "labels": labels}
+    return {
+        "format": FORMAT,
+        "scores": scores | _diagnostics(run.folder),
+        "units": units,
+        "labels": labels,
+    }
 
 
 def _by_unit(stage: str, outcomes: Outcomes) -> dict[str, dict[str, list[float]]]:
     """For each metric that intervals cover, each life's sum of terms and its number of terms."""
     return {
-        f"{stage}/{name}": {"sum": outcomes.life.bincount(sums).tolist(), "count": outcomes.life.bincount(n).tolist()}
+        f"{stage}/{name}": {
+            "sum": outcomes.life.bincount(sums).tolist(),
+            "count": outcomes.life.bincount(n).tolist(),
+        }
         for name, (sums, n) in outcomes.terms().items()
     }
 

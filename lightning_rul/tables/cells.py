@@ -54,11 +54,17 @@ class FileFormat:
         return {"point": ".", "comma": ","}.get(self.decimal or "")
 
 
-def read_cells(source: Path | pd.DataFrame, form: FileFormat, text_columns: TextColumns) -> pd.DataFrame:
+def read_cells(
+    source: Path | pd.DataFrame, form: FileFormat, text_columns: TextColumns
+) -> pd.DataFrame:
     """The table in `source`, without empty rows. `attrs["decimal"]` is its decimal mark, if that is known."""
     if isinstance(source, pd.DataFrame):
         levels = [name for name in source.index.names if name and name not in source]
-        return _tidy((source.reset_index(levels) if levels else source).reset_index(drop=True), "The table", form.mark)
+        return _tidy(
+            (source.reset_index(levels) if levels else source).reset_index(drop=True),
+            "The table",
+            form.mark,
+        )
     require(source.is_file(), f"{source} does not exist.")
     try:
         if source.suffix.lower() in PARQUET:
@@ -73,7 +79,9 @@ def read_cells(source: Path | pd.DataFrame, form: FileFormat, text_columns: Text
     except UserError:
         raise
     except (UnicodeError, LookupError) as error:
-        raise UserError(f"{source} cannot be decoded ({error}). Name its encoding with --data.encoding.") from error
+        raise UserError(
+            f"{source} cannot be decoded ({error}). Name its encoding with --data.encoding."
+        ) from error
     except (ValueError, csv.Error) as error:
         raise UserError(f"{source} cannot be read as a table: {str(error).strip()}") from error
 
@@ -96,7 +104,9 @@ def _read_text(path: Path, form: FileFormat, text_columns: TextColumns) -> pd.Da
         lines = [line for _, line in zip(range(SAMPLE_ROWS), file, strict=False)]
     body = [line.strip(" \n") + "\n" for line in lines if line.strip()]
     require(body, f"{path} is empty.")
-    dialect = clevercsv.Sniffer().sniff("".join(body[len(body) // 3 :]), delimiters=[",", ";", "\t", "|"])
+    dialect = clevercsv.Sniffer().sniff(
+        "".join(body[len(body) // 3 :]), delimiters=[",", ";", "\t", "|"]
+    )
     separator = (dialect and dialect.delimiter) or " "
     quote = (dialect and dialect.quotechar) or '"'
     split = csv.reader(
@@ -126,12 +136,16 @@ def _read_text(path: Path, form: FileFormat, text_columns: TextColumns) -> pd.Da
             decimal=decimal or ".",
             dtype={index: str for index, name in enumerate(names) if name in typed},
             keep_default_na=False,
-            na_values={index: [""] if name in typed else MISSING for index, name in enumerate(names)},
+            na_values={
+                index: [""] if name in typed else MISSING for index, name in enumerate(names)
+            },
         )
     table = _tidy(table.set_axis(names, axis=1), path, decimal)
     _refuse_cut(path, separator, table.shape[1])
     if separator == " " and (short := table.iloc[:, -1].isna() & table.iloc[:, 1].notna()).any():
-        raise UserError(f"Row {short.argmax() + 1} of {path} lacks a value, and spaces cannot show which. Use commas.")
+        raise UserError(
+            f"Row {short.argmax() + 1} of {path} lacks a value, and spaces cannot show which. Use commas."
+        )
     return table
 
 
@@ -141,9 +155,16 @@ def _encoding(path: Path) -> str:
     with path.open("rb") as file:
         sample = file.read(SAMPLE_BYTES)
         sample += b"" if b"\0" in sample else file.readline()  # do not end within a character
-    found = [match.encoding for match in charset_normalizer.from_bytes(sample, cp_isolation=ENCODINGS)]
-    require(found, f"{path} is not a table in text, Excel or Parquet form. If it is text, give --data.encoding.")
-    return "utf_8" if "utf_8" in found else found[0]  # even if another reading scores as better prose
+    found = [
+        match.encoding for match in charset_normalizer.from_bytes(sample, cp_isolation=ENCODINGS)
+    ]
+    require(
+        found,
+        f"{path} is not a table in text, Excel or Parquet form. If it is text, give --data.encoding.",
+    )
+    return (
+        "utf_8" if "utf_8" in found else found[0]
+    )  # even if another reading scores as better prose
 
 
 def _refuse_cut(path: Path, separator: str, columns: int) -> None:
@@ -172,10 +193,13 @@ def _read_workbook(path: Path, form: FileFormat) -> pd.DataFrame:
     tables = [name for name, rows in sheets.items() if len(rows) > 1 and len(rows[0]) > 1]
     chosen = form.sheet or (tables[0] if len(tables) == 1 else None)
     require(
-        chosen in tables, f"Choose the sheet of {path} with --data.sheet. Its tables: {', '.join(tables) or 'none'}."
+        chosen in tables,
+        f"Choose the sheet of {path} with --data.sheet. Its tables: {', '.join(tables) or 'none'}.",
     )
     rows = sheets[str(chosen)]
-    start, names = _header([[str(cell) for cell in row] for row in rows[:SAMPLE_ROWS]], len(rows[0]), path)
+    start, names = _header(
+        [[str(cell) for cell in row] for row in rows[:SAMPLE_ROWS]], len(rows[0]), path
+    )
     table = pd.DataFrame(rows[start:], columns=names, dtype=object)
     return _tidy(table.mask(table == "").infer_objects(), path, form.mark)
 
@@ -194,11 +218,21 @@ def _rows(book: Any, name: str, merges: bool) -> list[list[Any]]:
 def _header(rows: list[list[str]], width: int, path: Path) -> tuple[int, list[str]]:
     """The first row of data, and the column names: the fullest row above the numbers, and of equals the first."""
     filled = [[cell.strip() for cell in row if cell.strip()] for row in rows]
-    numbers = [sum(cell.lstrip("+-−.,")[:1].isdigit() and not cell[-1].isalpha() for cell in row) for row in filled]
+    numbers = [
+        sum(cell.lstrip("+-−.,")[:1].isdigit() and not cell[-1].isalpha() for cell in row)
+        for row in filled
+    ]
     words = [len(row) - count for row, count in zip(filled, numbers, strict=True)]
     typical = sorted(count for count in map(len, filled) if count)[-1 - sum(map(bool, filled)) // 2]
-    require(typical > 1, f"{path} has only one column. Separate them with commas, semicolons, tabs or spaces.")
-    data = [i for i, row in enumerate(filled) if len(row) > typical / 2 and numbers[i] >= max(1, max(numbers) / 2)]
+    require(
+        typical > 1,
+        f"{path} has only one column. Separate them with commas, semicolons, tabs or spaces.",
+    )
+    data = [
+        i
+        for i, row in enumerate(filled)
+        if len(row) > typical / 2 and numbers[i] >= max(1, max(numbers) / 2)
+    ]
     require(data, f"{path} has no rows with numbers.")
     above = [i for i in range(data[0]) if len(filled[i]) > typical / 2 and words[i]]
     if not above:
@@ -206,28 +240,45 @@ def _header(rows: list[list[str]], width: int, path: Path) -> tuple[int, list[st
         names = nasa.COLUMNS if is_nasa else [f"column_{number + 1}" for number in range(typical)]
         return data[0], [*names, *[""] * (width - len(names))]
     header = min(above, key=lambda i: (abs(len(rows[i]) - len(rows[data[0]])), -len(filled[i])))
-    return header + 1, [*(cell.strip() for cell in rows[header]), *[""] * (width - len(rows[header]))]
+    return header + 1, [
+        *(cell.strip() for cell in rows[header]),
+        *[""] * (width - len(rows[header])),
+    ]
 
 
 def _tidy(table: pd.DataFrame, source: Any, decimal: str | None) -> pd.DataFrame:
     """`table`, which this may change, with clean names and without remarks or empty columns."""
     typed = table.columns.tolist()
-    names = [" ".join(str(name).split()) or f"unnamed {number + 1}" for number, name in enumerate(typed)]
+    names = [
+        " ".join(str(name).split()) or f"unnamed {number + 1}" for number, name in enumerate(typed)
+    ]
     keys = [key(name) for name in names]
     twice = [name for name in names if keys.count(key(name)) > 1]
-    require(not twice, f"{source} has columns that cannot be told apart: {', '.join(twice)}. Rename one.")
+    require(
+        not twice,
+        f"{source} has columns that cannot be told apart: {', '.join(twice)}. Rename one.",
+    )
     if names != typed:
         table.columns = names
     kinds = table.dtypes.tolist()
     for name, kind in zip(names, kinds, strict=True):
-        if kind == np.dtype(object) and not all(map(pd.api.types.is_scalar, table[name].dropna()[:10])):
-            table[name] = table[name].astype(str)  # lists, such as spectra, are then left out like any long text
+        if kind == np.dtype(object) and not all(
+            map(pd.api.types.is_scalar, table[name].dropna()[:10])
+        ):
+            table[name] = table[name].astype(
+                str
+            )  # lists, such as spectra, are then left out like any long text
     filled = ~table.isna().to_numpy(bool)
     # A row with one cell is a remark, and one that repeats the header is where two exports were joined.
     keep = filled.sum(1) > 1
     if len(names) > 1 and not any(pd.api.types.is_numeric_dtype(kind) for kind in kinds[:2]):
-        keep &= ~((table.iloc[:, 0] == names[0]) & (table.iloc[:, 1] == names[1])).to_numpy(bool, na_value=False)
-    used = [bool(some) or not name.startswith("unnamed ") for name, some in zip(names, filled.any(0), strict=True)]
+        keep &= ~((table.iloc[:, 0] == names[0]) & (table.iloc[:, 1] == names[1])).to_numpy(
+            bool, na_value=False
+        )
+    used = [
+        bool(some) or not name.startswith("unnamed ")
+        for name, some in zip(names, filled.any(0), strict=True)
+    ]
     if not (keep.all() and all(used)):
         table = table.loc[keep, used].reset_index(drop=True)
     require(len(table), f"{source} has no rows.")

@@ -18,7 +18,9 @@ BLOCK_ROWS = 20_000
 HUGE = 1e30  # still a float32
 
 
-def judge(timeline: Timeline, name: str, rows: np.ndarray, leaks: LeakFinder | None) -> tuple[str | None, list[str]]:
+def judge(
+    timeline: Timeline, name: str, rows: np.ndarray, leaks: LeakFinder | None
+) -> tuple[str | None, list[str]]:
     """Why the column `name` is left out, if it is; and its categories, if it is text. `rows` are those in use."""
     column = timeline.table[name]
     if name in timeline.table.attrs.get("partial", ()):
@@ -28,11 +30,16 @@ def judge(timeline: Timeline, name: str, rows: np.ndarray, leaks: LeakFinder | N
     values, categories = timeline.numbers(name)[rows], []
     if not pd.api.types.is_numeric_dtype(column):
         text = _categories(column).iloc[timeline.rows[rows]]
-        if np.isnan(values).mean() - text.isna().mean() > np.isfinite(values).mean():  # more words than numbers
+        if (
+            np.isnan(values).mean() - text.isna().mean() > np.isfinite(values).mean()
+        ):  # more words than numbers
             codes, found = pd.factorize(text, sort=True)
             values, categories = np.where(codes < 0, np.nan, codes), list(found)
             if len(categories) > MAX_CATEGORIES:
-                return f"it is text with {len(categories):,} different values, such as {categories[0]!r}", []
+                return (
+                    f"it is text with {len(categories):,} different values, such as {categories[0]!r}",
+                    [],
+                )
     if np.isnan(values).all():
         return "it is empty", []
     if reason := leaks and leaks.reason(values):
@@ -50,19 +57,33 @@ def judge(timeline: Timeline, name: str, rows: np.ndarray, leaks: LeakFinder | N
 
 def expand(columns: list[str], categories: dict[str, list[str]]) -> list[str]:
     """The model's inputs: each text column becomes one for each of its values, named like "site=north"."""
-    return [part for name in columns for part in [f"{name}={value}" for value in categories.get(name, ())] or [name]]
+    return [
+        part
+        for name in columns
+        for part in [f"{name}={value}" for value in categories.get(name, ())] or [name]
+    ]
 
 
 def read_features(timeline: Timeline, inputs: list[str], rows: np.ndarray) -> np.ndarray:
     """[len(rows), len(inputs)] Float32, NaN where missing. A value that training never saw is 0 in all its inputs."""
     table, categories = timeline.table, timeline.schema.categories
-    parts = {f"{name}={value}": (name, value) for name, values in categories.items() for value in values}
+    parts = {
+        f"{name}={value}": (name, value) for name, values in categories.items() for value in values
+    }
     columns = table.columns.tolist()
-    wanted = {name: names.find(name, columns) for name in (parts.get(each, [each])[0] for each in inputs)}
+    wanted = {
+        name: names.find(name, columns) for name in (parts.get(each, [each])[0] for each in inputs)
+    }
     if missing := [name for name, found in wanted.items() if found is None]:
-        raise UserError(f"The model needs the column {', '.join(missing)}. The table has {', '.join(columns)}.")
+        raise UserError(
+            f"The model needs the column {', '.join(missing)}. The table has {', '.join(columns)}."
+        )
     features, chosen = np.empty((len(rows), len(inputs)), np.float32), timeline.rows[rows]
-    texts = {name: _categories(table[found]).iloc[chosen] for name, found in wanted.items() if name in categories}
+    texts = {
+        name: _categories(table[found]).iloc[chosen]
+        for name, found in wanted.items()
+        if name in categories
+    }
     kinds = dict(zip(columns, table.dtypes.tolist(), strict=True))
     numeric = {}  # by input, the column's place in the table
     for index, each in enumerate(inputs):
@@ -73,11 +94,18 @@ def read_features(timeline: Timeline, inputs: list[str], rows: np.ndarray) -> np
             numeric[index] = columns.index(wanted[each])
         else:
             column = table[wanted[each]]
-            features[:, index] = to_numbers(column, table.attrs["decimal"])[chosen].clip(-HUGE, HUGE)
+            features[:, index] = to_numbers(column, table.attrs["decimal"])[chosen].clip(
+                -HUGE, HUGE
+            )
             if np.isnan(features[:, index]).all():
                 words = _categories(column).dropna()
-                require(words.empty, f"The column {column.name} must hold numbers, not {''.join(words[:1])!r}.")
-    for start in range(0, len(chosen), BLOCK_ROWS):  # pandas is slow column by column, and all at once is a large copy
+                require(
+                    words.empty,
+                    f"The column {column.name} must hold numbers, not {''.join(words[:1])!r}.",
+                )
+    for start in range(
+        0, len(chosen), BLOCK_ROWS
+    ):  # pandas is slow column by column, and all at once is a large copy
         block = table.take(chosen[start : start + BLOCK_ROWS]).take(list(numeric.values()), axis=1)
         features[start : start + BLOCK_ROWS, list(numeric)] = finite(block).clip(-HUGE, HUGE)
     return features
@@ -97,11 +125,14 @@ def hidden_settings(readings: np.ndarray, position: np.ndarray) -> list[int]:
         if known.sum() < 100:
             continue
         levels = (
-            find_conditions(torch.from_numpy(now[known] - now[known].mean()), None).numpy()[:, 0] + now[known].mean()
+            find_conditions(torch.from_numpy(now[known] - now[known].mean()), None).numpy()[:, 0]
+            + now[known].mean()
         )
         level, earlier = (np.abs(values[known] - levels).argmin(1) for values in (now, before))
         rows_known = table[known]
-        unexplained = (rows_known - rows_known.groupby(level).transform("mean")).var() / rows_known.var()
+        unexplained = (
+            rows_known - rows_known.groupby(level).transform("mean")
+        ).var() / rows_known.var()
         if (level != earlier).mean() > 0.05 and (unexplained.drop(index) < 0.02).any():
             found[index] = max(unexplained[index], 1e-6)
     # Sensors that follow the settings jump too, but less cleanly.

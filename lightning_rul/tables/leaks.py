@@ -19,15 +19,29 @@ class LeakFinder:
     """Compares a column with what only a unit's future could tell, on the lives that failed."""
 
     def __init__(self, fleet: Fleet) -> None:
-        self.first, self.last, self.failed = fleet.first.numpy(), fleet.last.numpy(), fleet.failed.numpy()
+        self.first, self.last, self.failed = (
+            fleet.first.numpy(),
+            fleet.last.numpy(),
+            fleet.failed.numpy(),
+        )
         life = fleet.life.numpy()
         rows = np.flatnonzero(self.failed[life])
-        self.rows = rows if len(rows) <= SAMPLE_ROWS else np.sort(np.random.default_rng(0).choice(rows, SAMPLE_ROWS))
+        self.rows = (
+            rows
+            if len(rows) <= SAMPLE_ROWS
+            else np.sort(np.random.default_rng(0).choice(rows, SAMPLE_ROWS))
+        )
         self.life = life = life[self.rows]
-        age, end, rows_seen = fleet.age.numpy()[self.rows], fleet.end.numpy()[life], self.rows - self.first[life]
+        age, end, rows_seen = (
+            fleet.age.numpy()[self.rows],
+            fleet.end.numpy()[life],
+            self.rows - self.first[life],
+        )
         start, length = fleet.age.numpy()[self.first][life], fleet.lengths.numpy()[life]
         self.age, self.rul = pd.Series(age).rank(), end - age
-        self.ends = self.last[self.failed & (fleet.end == fleet.age[fleet.last]).numpy()]  # the rows at a failure
+        self.ends = self.last[
+            self.failed & (fleet.end == fleet.age[fleet.last]).numpy()
+        ]  # the rows at a failure
         self.lifetimes = pd.Series(fleet.end.numpy()[self.failed])
         with np.errstate(invalid="ignore", divide="ignore"):
             answers = [
@@ -41,7 +55,8 @@ class LeakFinder:
             ]
         # Each in its own order, sorted once for all columns. The index keeps the rows.
         self.answers = [
-            (name, pd.Series(values).round(9).rank().sort_values(kind="stable")) for name, values in answers
+            (name, pd.Series(values).round(9).rank().sort_values(kind="stable"))
+            for name, values in answers
         ]
 
     def reason(self, values: np.ndarray) -> str | None:
@@ -54,7 +69,9 @@ class LeakFinder:
         if cause := self._cause(np.isnan(values).astype(float)):
             return f"it gives the answer away: where it is empty follows from {cause}"
         starts = pd.Series(values[self.first[self.failed]])
-        constant = starts.nunique() > FEW_VALUES and np.array_equal(starts, values[self.last[self.failed]])
+        constant = starts.nunique() > FEW_VALUES and np.array_equal(
+            starts, values[self.last[self.failed]]
+        )
         return UNSURE if constant and abs(starts.rank().corr(self.lifetimes.rank())) > 0.9 else None
 
     def _cause(self, values: np.ndarray) -> str | None:
@@ -62,18 +79,24 @@ class LeakFinder:
         for name, answer in self.answers if ranks.nunique() > 1 else ():
             if self._follows(ranks, answer):
                 return name
-        if ranks.nunique() > FEW_VALUES and (self._is_blurred_rul(values[self.rows]) or self._counts_down(values)):
+        if ranks.nunique() > FEW_VALUES and (
+            self._is_blurred_rul(values[self.rows]) or self._counts_down(values)
+        ):
             return "the RUL"
         return "whether the unit failed" if self._tells_outcome(values) else None
 
     def _is_blurred_rul(self, values: np.ndarray) -> bool:
         """Whether it is the RUL itself, with noise or a cap."""
         near = (self.rul <= np.median(self.rul)) & ~np.isnan(values)
-        return bool(near.any() and np.square(values - self.rul)[near].mean() < 0.1 * self.rul[near].var())
+        return bool(
+            near.any() and np.square(values - self.rul)[near].mean() < 0.1 * self.rul[near].var()
+        )
 
     def _counts_down(self, values: np.ndarray) -> bool:
         """Whether it moves one way through each life, at that life's own pace, and ends on one value in all."""
-        if len(self.ends) < 3 or not np.ptp(values[self.ends]) <= 1e-9 * np.nanstd(values[self.rows]):
+        if len(self.ends) < 3 or not np.ptp(values[self.ends]) <= 1e-9 * np.nanstd(
+            values[self.rows]
+        ):
             return False
         steps = np.diff(values[self.rows])[np.diff(self.life) == 0]
         return not ((steps > 0).any() and (steps < 0).any())
@@ -84,9 +107,14 @@ class LeakFinder:
         ranks, answer, count = ranks[known], answer[known], ranks[known].nunique()
         if count < 2 or answer.nunique() < 2:
             return False
-        if count <= min(FEW_VALUES, answer.nunique() / 2):  # a class: each value has its own stretch of the answer
+        if count <= min(
+            FEW_VALUES, answer.nunique() / 2
+        ):  # a class: each value has its own stretch of the answer
             classes = answer.groupby(ranks)
-            low, high = classes.quantile(TYPOS, "lower").sort_values(), classes.quantile(1 - TYPOS, "higher")
+            low, high = (
+                classes.quantile(TYPOS, "lower").sort_values(),
+                classes.quantile(1 - TYPOS, "higher"),
+            )
             return bool((low > high[low.index].shift()).iloc[1:].all())
         match = abs(ranks.corr(answer))
         if match > NEARLY:  # where lives are alike, a mere counter of age comes as near

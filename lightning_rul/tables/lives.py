@@ -30,16 +30,30 @@ class Lives:
 
 def labelled(schema: Schema, columns: list[str]) -> Schema:
     """`schema` with the source of its labels settled. Only a RUL column is recognised unasked."""
-    given = [option for option in ("failed_column", "failed_when", "run_to_failure") if getattr(schema, option)]
-    require(len(given) < 2, f"Give only one of {' and '.join(f'--data.{option}' for option in given)}.")
+    given = [
+        option
+        for option in ("failed_column", "failed_when", "run_to_failure")
+        if getattr(schema, option)
+    ]
+    require(
+        len(given) < 2, f"Give only one of {' and '.join(f'--data.{option}' for option in given)}."
+    )
     require(
         not schema.rul_column or given in ([], ["failed_column"]),
         f"Give only one of --data.rul_column and --data.{''.join(given)}.",
     )
-    rul = names.choose("rul", schema.rul_column, columns) if schema.rul_column or not given else None
-    hint = "".join(f" The column {name} may be the failed column." for name in names.usual("failed", columns)[:1])
+    rul = (
+        names.choose("rul", schema.rul_column, columns) if schema.rul_column or not given else None
+    )
+    hint = "".join(
+        f" The column {name} may be the failed column."
+        for name in names.usual("failed", columns)[:1]
+    )
     require(rul or given, f"Say how the table shows failures, with {LABELS}.{hint}")
-    failed, overhaul = (name and names.need(name, columns) for name in (schema.failed_column, schema.overhaul_column))
+    failed, overhaul = (
+        name and names.need(name, columns)
+        for name in (schema.failed_column, schema.overhaul_column)
+    )
     return replace(schema, rul_column=rul, failed_column=failed, overhaul_column=overhaul)
 
 
@@ -47,7 +61,9 @@ def limit_of(failed_when: str) -> tuple[str, str, float]:
     """The column, comparison and limit in a text like "capacity < 1.4"."""
     match = re.fullmatch(r"\s*(.+?)\s*([<>]=?)\s*([-+]?\d*\.?\d+(?:[eE][-+]?\d+)?)\s*", failed_when)
     if match is None:
-        raise UserError(f"data.failed_when must be like 'capacity < 1.4' or 'crack >= 20', not {failed_when!r}.")
+        raise UserError(
+            f"data.failed_when must be like 'capacity < 1.4' or 'crack >= 20', not {failed_when!r}."
+        )
     return match[1], match[2], float(match[3])
 
 
@@ -68,11 +84,15 @@ def find_lives(timeline: Timeline) -> Lives:
     first, last = _bounds(starts)
     failed = np.logical_or.reduceat(down, first)
     if schema.run_to_failure:
-        return Lives(timeline, starts, timeline.time[last], ~np.append(overhauled[first[1:]], False))
+        return Lives(
+            timeline, starts, timeline.time[last], ~np.append(overhauled[first[1:]], False)
+        )
     # A flag on every row of a life is its outcome. Otherwise the first flagged row is the failure.
     outcome = np.logical_and.reduceat(down, first) & bool(schema.failed_column)
     failure = np.minimum.reduceat(np.where(down, timeline.time, np.inf), first)
-    return Lives(timeline, starts, np.where(failed & ~outcome, failure, timeline.time[last]), failed)
+    return Lives(
+        timeline, starts, np.where(failed & ~outcome, failure, timeline.time[last]), failed
+    )
 
 
 def _bounds(starts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -87,13 +107,18 @@ def _flags(timeline: Timeline, column: str) -> np.ndarray:
 def _margin(timeline: Timeline, failed_when: str) -> np.ndarray:
     """[N] How far each reading still is from the limit; negative beyond it."""
     name, comparison, limit = limit_of(failed_when)
-    return (timeline.numbers(names.need(name, timeline.table.columns)) - limit) * (1 if "<" in comparison else -1)
+    return (timeline.numbers(names.need(name, timeline.table.columns)) - limit) * (
+        1 if "<" in comparison else -1
+    )
 
 
 def new_margin(timeline: Timeline, failed_when: str) -> float:
     """The margin of a new unit, from the units' first readings. Some records start in mid-life, so not their median."""
     margin = pd.Series(_margin(timeline, failed_when)).groupby(timeline.unit).first().quantile(0.75)
-    require(margin > 0, f"Most units start with {failed_when} already, or have no such reading. Check the comparison.")
+    require(
+        margin > 0,
+        f"Most units start with {failed_when} already, or have no such reading. Check the comparison.",
+    )
     return float(margin)
 
 
@@ -108,7 +133,9 @@ def _beyond_limit(timeline: Timeline, failed_when: str, starts: np.ndarray) -> n
         values = margin[rows]
         beyond = values <= 0 if "=" in limit_of(failed_when)[1] else values < 0
         # A leap past the limit for a few rows, and back to the level before, is a sensor's glitch.
-        for start, stop in np.flatnonzero(np.diff(beyond, prepend=False, append=False)).reshape(-1, 2):
+        for start, stop in np.flatnonzero(np.diff(beyond, prepend=False, append=False)).reshape(
+            -1, 2
+        ):
             if stop - start <= GLITCH_ROWS and stop < len(values):
                 before = values[start - 1] if start else values[stop]
                 leap = before - values[start:stop].max()
@@ -126,14 +153,18 @@ def _from_rul(timeline: Timeline, starts: np.ndarray, down: np.ndarray) -> Lives
     rul, time = timeline.numbers(name), timeline.time
     require(not np.isnan(rul).all(), f"The RUL column {name} holds no numbers.")
     if (rul < 0).any():
-        raise UserError(f"The RUL column {name} is negative for {timeline.place(int((rul < 0).argmax()))}.")
+        raise UserError(
+            f"The RUL column {name} is negative for {timeline.place(int((rul < 0).argmax()))}."
+        )
     top = np.nanmax(rul)
     # Whole numbers beside uneven times were rounded.
     slack = 1e-6 * top + float(np.nansum(rul % 1) == 0 and (np.diff(time)[~starts[1:]] % 1).any())
     flat = (rul[1:] == top) & (rul[:-1] == top) & ~starts[1:]
     at_cap = (rul == top) & (np.bincount((~flat).cumsum(), np.diff(time) * flat) > slack).any()
     starts = starts.copy()
-    starts[1:] |= ~(rul[1:] <= rul[:-1]) & (rul[:-1] <= np.diff(time) + slack)  # it failed, and runs on
+    starts[1:] |= ~(rul[1:] <= rul[:-1]) & (
+        rul[:-1] <= np.diff(time) + slack
+    )  # it failed, and runs on
     first, last = _bounds(starts)
     life, failure = starts.cumsum() - 1, time + rul
     end = np.fmin.reduceat(np.where(at_cap, np.nan, failure), first)
@@ -147,7 +178,9 @@ def _from_rul(timeline: Timeline, starts: np.ndarray, down: np.ndarray) -> Lives
     failed = ~np.isnan(end)
     # Rounding must not put a failure before the life's last row.
     end = np.fmax(np.where(failed, end, np.fmax.reduceat(failure, first)), time[last])
-    if timeline.schema.failed_column:  # the column counts down to the end of the record, whatever happened there
+    if (
+        timeline.schema.failed_column
+    ):  # the column counts down to the end of the record, whatever happened there
         failed &= np.logical_or.reduceat(down, first)
     return Lives(timeline, starts, end, failed, float(top) if at_cap.any() else None)
 
@@ -168,8 +201,12 @@ def refuse_running_failures(lives: Lives) -> None:
     timeline = lives.timeline
     first, last = _bounds(lives.starts)
     for name in names.usual("failed", timeline.table.columns):
-        events = np.logical_or.reduceat(to_flags(timeline.table[name], others=True)[timeline.rows], first)
-        if len(running := np.flatnonzero(lives.failed & (lives.end <= timeline.time[last]) & ~events)):
+        events = np.logical_or.reduceat(
+            to_flags(timeline.table[name], others=True)[timeline.rows], first
+        )
+        if len(
+            running := np.flatnonzero(lives.failed & (lives.end <= timeline.time[last]) & ~events)
+        ):
             raise UserError(
                 f"The labels make {timeline.place(last[running[0]])} a failure, but the column {name} shows none. "
                 f"If that unit is still running, give --data.failed_column {name}; if not, leave that column out."
@@ -183,5 +220,9 @@ def in_unit_of_rul(timeline: Timeline) -> Timeline:
     steps &= np.append(fall[1:] > 0, True) | (fall > 0)
     if not fall[steps].any():
         return timeline
-    seconds = np.diff(timeline.time)[steps].sum() * SECONDS[timeline.schema.time_unit or "seconds"] / fall[steps].sum()
+    seconds = (
+        np.diff(timeline.time)[steps].sum()
+        * SECONDS[timeline.schema.time_unit or "seconds"]
+        / fall[steps].sum()
+    )
     return timeline.in_unit(min(SECONDS, key=lambda unit: abs(np.log(SECONDS[unit] / seconds))))

@@ -34,7 +34,9 @@ def stem(name: str) -> str:
 def natural(name: str) -> list[tuple[int, str]]:
     """A sort key that puts "pump 2" before "pump 10"."""
     parts = re.findall(r"[0-9]+|[^0-9]+", name)
-    return [(int(part), part) if part.isascii() and part.isdigit() else (-1, part) for part in parts]
+    return [
+        (int(part), part) if part.isascii() and part.isdigit() else (-1, part) for part in parts
+    ]
 
 
 def find(name: str, columns: Iterable[str]) -> str | None:
@@ -44,7 +46,9 @@ def find(name: str, columns: Iterable[str]) -> str | None:
     keys = {key(column): column for column in columns}
     if key(name) in keys:
         return keys[key(name)]
-    near = [column for column in keys.values() if key(name) == stem(column) or stem(name) == key(column)]
+    near = [
+        column for column in keys.values() if key(name) == stem(column) or stem(name) == key(column)
+    ]
     return near[0] if len(near) == 1 else None
 
 
@@ -70,5 +74,8 @@ def choose(role: str, given: str | None, columns: Iterable[str]) -> str | None:
     if given is not None:
         return need(given, columns)
     found = usual(role, columns)
-    require(len(found) < 2, f"Each of {', '.join(found)} could be the {role} column. Choose with --data.{role}_column.")
+    require(
+        len(found) < 2,
+        f"Each of {', '.join(found)} could be the {role} column. Choose with --data.{role}_column.",
+    )
     return found[0] if found else None

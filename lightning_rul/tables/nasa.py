@@ -20,11 +20,18 @@ def read_numbers(content: bytes, name: str, columns: int) -> np.ndarray:
     try:
         table = pd.read_csv(io.BytesIO(content), sep=r"\s+", header=None, dtype=float).to_numpy()
     except ValueError as error:
-        raise UserError(f"{name} is not a table of numbers ({str(error).strip()}). {fix}") from error
-    require(table.shape[1] == columns, f"{name} has {table.shape[1]} columns; NASA's has {columns}. {fix}")
+        raise UserError(
+            f"{name} is not a table of numbers ({str(error).strip()}). {fix}"
+        ) from error
+    require(
+        table.shape[1] == columns,
+        f"{name} has {table.shape[1]} columns; NASA's has {columns}. {fix}",
+    )
     broken = np.flatnonzero(~np.isfinite(table).all(1))
     if len(broken):
-        raise UserError(f"Row {broken[0] + 1} of {name} lacks values: the file is cut short or damaged. {fix}")
+        raise UserError(
+            f"Row {broken[0] + 1} of {name} lacks values: the file is cut short or damaged. {fix}"
+        )
     return table
 
 

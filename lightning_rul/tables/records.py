@@ -44,7 +44,11 @@ class TrainingTable:
 
 
 def read_for_training(
-    source: Source, form: FileFormat, schema: Schema, sensors: list[str] | None, settings: list[str] | None
+    source: Source,
+    form: FileFormat,
+    schema: Schema,
+    sensors: list[str] | None,
+    settings: list[str] | None,
 ) -> TrainingTable:
     """Read `source`. `sensors` and `settings` name the columns to use; None leaves the choice to the table."""
     table = read_source(source, form, schema.unit_column)
@@ -55,7 +59,8 @@ def read_for_training(
         timeline = in_unit_of_rul(timeline)
     if schema.failed_when:
         timeline = replace(
-            timeline, schema=replace(timeline.schema, new_margin=new_margin(timeline, schema.failed_when))
+            timeline,
+            schema=replace(timeline.schema, new_margin=new_margin(timeline, schema.failed_when)),
         )
     lives = find_lives(timeline)
     if schema.failed_column:
@@ -70,9 +75,15 @@ def read_for_training(
         f"limit is {MAX_LIFE_ROWS:,}. Average the readings over each cycle or hour.",
     )
 
-    roles = {getattr(schema, f"{role}_column") for role in ("unit", "time", "rul", "failed", "overhaul")}
+    roles = {
+        getattr(schema, f"{role}_column") for role in ("unit", "time", "rul", "failed", "overhaul")
+    }
     named = None if sensors is None else [names.need(name, columns) for name in sensors]
-    chosen = names.usual("setting", columns) if settings is None else [names.need(name, columns) for name in settings]
+    chosen = (
+        names.usual("setting", columns)
+        if settings is None
+        else [names.need(name, columns) for name in settings]
+    )
     asked = [*(named or []), *(chosen if settings else [])]
     limited = schema.failed_when and names.need(limit_of(schema.failed_when)[0], columns)
     leaks, left_out, kept, constants = LeakFinder(fleet), {}, [], {}
@@ -81,7 +92,9 @@ def read_for_training(
         reason, values = judge(timeline, name, rows, None if name == limited else leaks)
         if reason == UNSURE and name in asked:
             reason = None
-        if reason == CONSTANT and np.isfinite(value := np.fmax.reduce(timeline.numbers(name)[rows])):
+        if reason == CONSTANT and np.isfinite(
+            value := np.fmax.reduce(timeline.numbers(name)[rows])
+        ):
             constants[name] = float(value)
         if name in names.usual("rul", [name]):
             reason = "it gives the answer away: it is a RUL"
@@ -95,21 +108,32 @@ def read_for_training(
             kept.append(name)
             categories |= {name: values} if values else {}
     for name in asked:
-        require(name in kept, f"The column {name} cannot be a feature: {left_out.get(name, 'it has another role')}.")
+        require(
+            name in kept,
+            f"The column {name} cannot be a feature: {left_out.get(name, 'it has another role')}.",
+        )
     if not kept:
         reasons = "".join(f"\n  {name}: {reason}" for name, reason in left_out.items())
         raise UserError(f"The table has no column of readings to learn from.{reasons}")
 
-    timeline = replace(timeline, schema=(schema := replace(schema, categories=categories, constants=constants)))
+    timeline = replace(
+        timeline, schema=(schema := replace(schema, categories=categories, constants=constants))
+    )
     inputs = expand(kept, categories)
     readings = read_features(timeline, inputs, rows)
     conditions = expand([name for name in kept if name in chosen], categories)
-    features = expand([name for name in kept if name not in chosen or name in (named or ())], categories)
+    features = expand(
+        [name for name in kept if name not in chosen or name in (named or ())], categories
+    )
     if settings is None and not conditions:
         conditions = [inputs[index] for index in hidden_settings(readings, fleet.position.numpy())]
-    remarks = _remarks(lives, rows, dict(zip(inputs, np.isnan(readings).sum(0).tolist(), strict=True)))
+    remarks = _remarks(
+        lives, rows, dict(zip(inputs, np.isnan(readings).sum(0).tolist(), strict=True))
+    )
     fleet = replace(fleet, readings=torch.from_numpy(readings), columns=inputs)
-    return TrainingTable(fleet, schema, features or inputs, conditions, lives.rul_cap, left_out, remarks)
+    return TrainingTable(
+        fleet, schema, features or inputs, conditions, lives.rul_cap, left_out, remarks
+    )
 
 
 def read_for_model(source: Source, form: FileFormat, schema: Schema, labels: bool) -> Lives:
@@ -123,7 +147,9 @@ def read_for_model(source: Source, form: FileFormat, schema: Schema, labels: boo
 
     def present(role: str, like: Callable[[str], object] = bool) -> str | None:
         name = getattr(schema, f"{role}_column")
-        return name and (names.find(name, columns) or next(filter(like, names.usual(role, columns)), None))
+        return name and (
+            names.find(name, columns) or next(filter(like, names.usual(role, columns)), None)
+        )
 
     def same_clock(name: str) -> bool:  # hours in place of cycles would pass unnoticed
         return (
@@ -139,7 +165,9 @@ def read_for_model(source: Source, form: FileFormat, schema: Schema, labels: boo
         table,
         replace(
             schema,
-            unit_column=form.unit_column or present("unit") or (None if FILE in table else schema.unit_column),
+            unit_column=form.unit_column
+            or present("unit")
+            or (None if FILE in table else schema.unit_column),
             time_column=form.time_column or present("time", same_clock) or schema.time_column,
             rul_column=rul,
             failed_column=present("failed"),
@@ -148,12 +176,16 @@ def read_for_model(source: Source, form: FileFormat, schema: Schema, labels: boo
             run_to_failure=False,  # that was the user's word on the training table alone
         ),
     )
-    if rul and np.isnan(timeline.numbers(rul)).all():  # the column that the prediction is wanted for
+    if (
+        rul and np.isnan(timeline.numbers(rul)).all()
+    ):  # the column that the prediction is wanted for
         timeline = replace(timeline, schema=replace(timeline.schema, rul_column=None))
     return find_lives(timeline)
 
 
-def fleet_of(lives: Lives, time_is_age: bool, origin: float | None, until_failure: bool) -> tuple[Fleet, np.ndarray]:
+def fleet_of(
+    lives: Lives, time_is_age: bool, origin: float | None, until_failure: bool
+) -> tuple[Fleet, np.ndarray]:
     """A fleet without readings, and its rows on the timeline. `origin` is the age of a new unit; None: the least.
 
     A life's age counts from its first row if the time is a calendar's, or has run on from the unit's last life.
@@ -179,7 +211,11 @@ def fleet_of(lives: Lives, time_is_age: bool, origin: float | None, until_failur
 def with_readings(lives: Lives, inputs: list[str], origin: float, until_failure: bool) -> Fleet:
     """The fleet that a model with these `inputs` and this `origin` reads."""
     fleet, rows = fleet_of(lives, bool(lives.timeline.schema.time_is_age), origin, until_failure)
-    return replace(fleet, readings=torch.from_numpy(read_features(lives.timeline, inputs, rows)), columns=inputs)
+    return replace(
+        fleet,
+        readings=torch.from_numpy(read_features(lives.timeline, inputs, rows)),
+        columns=inputs,
+    )
 
 
 def _time_is_age(lives: Lives) -> bool:
@@ -203,6 +239,9 @@ def _remarks(lives: Lives, rows: np.ndarray, gaps: dict[str, int]) -> list[str]:
     counts = {
         "exact copies of rows count once": len(timeline.table) - len(timeline.rows),
         "rows after a failure are not used": len(timeline.rows) - len(rows),
-        **{f"cells of {name} hold no value and repeat the one before": count for name, count in gaps.items()},
+        **{
+            f"cells of {name} hold no value and repeat the one before": count
+            for name, count in gaps.items()
+        },
     }
     return [f"{count:,} {what}" for what, count in counts.items() if count]

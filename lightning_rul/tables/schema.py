@@ -21,6 +21,8 @@ class Schema:
     time_is_age: bool | None = None
     time_unit: TimeUnit | None = None  # of ages that come from dates
     day_first: bool | None = None
-    new_margin: float | None = None  # how far a new unit's reading is from the limit in `failed_when`
+    new_margin: float | None = (
+        None  # how far a new unit's reading is from the limit in `failed_when`
+    )
     constants: dict[str, float] = field(default_factory=dict)  # the columns that never changed
     categories: dict[str, list[str]] = field(default_factory=dict)  # the values of each text column

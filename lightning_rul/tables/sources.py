@@ -21,7 +21,11 @@ def files_of(source: Source | None) -> list[Path]:
     if not path.is_dir():
         return [path]
     # Office keeps a lock file, "~$name", beside each open workbook.
-    files = [file for file in path.iterdir() if file.suffix.lower() in SUFFIXES and file.name[0] not in ".~"]
+    files = [
+        file
+        for file in path.iterdir()
+        if file.suffix.lower() in SUFFIXES and file.name[0] not in ".~"
+    ]
     require(files, f"{path} holds no tables: no file ends in {', '.join(SUFFIXES)}.")
     return sorted(files)
 
@@ -30,7 +34,10 @@ def read_source(source: Source, form: FileFormat, unit_column: str | None) -> pd
     """The cells of `source`. `attrs["partial"]` names the columns that some of a folder's files lack."""
 
     def text_columns(columns: list[str]) -> list[str]:
-        return [*names.usual("unit", columns), *filter(None, [unit_column and names.find(unit_column, columns)])]
+        return [
+            *names.usual("unit", columns),
+            *filter(None, [unit_column and names.find(unit_column, columns)]),
+        ]
 
     if isinstance(source, pd.DataFrame):
         return read_cells(source, form, text_columns)
@@ -40,7 +47,10 @@ def read_source(source: Source, form: FileFormat, unit_column: str | None) -> pd
         table.attrs["name"] = files[0].stem
         return table
     stems = [file.stem for file in files]
-    require(len(set(stems)) == len(stems), f"{source} has files that differ only in their endings. Keep one of each.")
+    require(
+        len(set(stems)) == len(stems),
+        f"{source} has files that differ only in their endings. Keep one of each.",
+    )
     tables: list[pd.DataFrame] = []
     columns: list[str] = []
     for file in files:

@@ -10,7 +10,22 @@ import pandas as pd
 
 from lightning_rul.errors import UserError, require
 
-MISSING = ["", "-", "--", "?", "NA", "N/A", "n/a", "na", "NaN", "nan", "NULL", "null", "None", "#N/A"]
+MISSING = [
+    "",
+    "-",
+    "--",
+    "?",
+    "NA",
+    "N/A",
+    "n/a",
+    "na",
+    "NaN",
+    "nan",
+    "NULL",
+    "null",
+    "None",
+    "#N/A",
+]
 YES = {"1", "true", "yes", "y", "x", "failed", "fail", "failure", "broken"}
 NO = {"0", "false", "no", "n", "running", "ok", "censored", "normal"}
 DATE = (
@@ -22,9 +37,20 @@ DATE = (
 def to_text(column: pd.Series) -> pd.Series:
     """The cells as text, equal where they look equal, NaN where empty. A whole number has no ".0"."""
     codes, values = pd.factorize(column)
-    typed = (str(int(value) if isinstance(value, float) and value.is_integer() else value) for value in values.tolist())
-    texts = [" ".join(unicodedata.normalize("NFC", text).replace("\0", " ").split()) or None for text in typed]
-    return pd.Series(np.array([*texts, None], dtype=object)[codes], index=column.index, name=column.name, dtype=object)
+    typed = (
+        str(int(value) if isinstance(value, float) and value.is_integer() else value)
+        for value in values.tolist()
+    )
+    texts = [
+        " ".join(unicodedata.normalize("NFC", text).replace("\0", " ").split()) or None
+        for text in typed
+    ]
+    return pd.Series(
+        np.array([*texts, None], dtype=object)[codes],
+        index=column.index,
+        name=column.name,
+        dtype=object,
+    )
 
 
 def decimal_mark(cells: Iterable[str]) -> str | None:
@@ -34,7 +60,9 @@ def decimal_mark(cells: Iterable[str]) -> str | None:
     def count(mark: str, other: str) -> int:
         number = rf"[-+−]?(\d{{1,3}}([{other} '\xa0\u202f]\d{{3}})+|\d*)[{mark}]\d+([eE][-+]?\d+)?"
         either = rf"[-+−]?[1-9]\d{{0,2}}[{mark}]\d{{3}}"
-        return sum(1 for cell in cells if re.fullmatch(number, cell) and not re.fullmatch(either, cell))
+        return sum(
+            1 for cell in cells if re.fullmatch(number, cell) and not re.fullmatch(either, cell)
+        )
 
     commas, points = count(",", "."), count(".", ",")
     return "," if commas > points else "." if points else None
@@ -53,9 +81,13 @@ def to_numbers(column: pd.Series, decimal: str | None) -> np.ndarray:
     codes, found = pd.factorize(column)
     cells = found.tolist()
     # A column with one word in it still holds numbers that are already read. Their points are decimal marks.
-    values = np.array([*(cell if isinstance(cell, Number) else np.nan for cell in cells), np.nan], float)
+    values = np.array(
+        [*(cell if isinstance(cell, Number) else np.nan for cell in cells), np.nan], float
+    )
     if texts := [index for index, cell in enumerate(cells) if isinstance(cell, str)]:
-        values[texts] = _parse(pd.Series([cells[index] for index in texts], name=column.name), decimal)
+        values[texts] = _parse(
+            pd.Series([cells[index] for index in texts], name=column.name), decimal
+        )
     return finite(pd.Series(values))[codes]
 
 
@@ -63,7 +95,9 @@ def _parse(text: pd.Series, decimal: str | None) -> np.ndarray:
     text = text.str.normalize("NFKC").str.strip().str.replace("−", "-")
     for negative in (r"^\(([\d., ]+)\)$", r"^([\d., ]+)-$"):  # as accounts write it
         text = text.str.replace(negative, r"-\1", regex=True)
-    decimal = decimal_mark(text[text.str.contains(",")][:1000]) or decimal or decimal_mark(text[:1000])
+    decimal = (
+        decimal_mark(text[text.str.contains(",")][:1000]) or decimal or decimal_mark(text[:1000])
+    )
     if decimal is None and (grouped := text.str.fullmatch(r"[-+]?[1-9]\d{0,2}(,\d{3})+")).any():
         raise UserError(
             f"In the column {text.name}, {text[grouped].iloc[0]} could have a decimal comma or a thousands "
@@ -80,7 +114,10 @@ def is_dates(column: pd.Series) -> bool:
     if pd.api.types.is_datetime64_any_dtype(column):
         return True
     if pd.api.types.is_numeric_dtype(column):
-        return bool(19_700_101 <= column.min() <= column.max() <= 21_001_231 and _compact(column).notna().all())
+        return bool(
+            19_700_101 <= column.min() <= column.max() <= 21_001_231
+            and _compact(column).notna().all()
+        )
     sample = column.dropna()[:100].astype(str)
     return sum(bool(re.match(DATE, cell.strip())) for cell in sample) > len(sample) / 2
 
@@ -97,12 +134,20 @@ def to_dates(column: pd.Series, day_first: bool | None) -> tuple[pd.Series, bool
     if (rest := dates.isna() & text.notna()).any():
         parts = text[rest].str.extract(r"^(\d{1,2})([-/.])(\d{1,2})[-/.]\d").dropna()
         if len(parts):
-            day_first = _day_first(parts, day_first, f"{text[parts.index[0]]} in the column {column.name}")
+            day_first = _day_first(
+                parts, day_first, f"{text[parts.index[0]]} in the column {column.name}"
+            )
         others = pd.to_datetime(
-            text[rest], format="mixed", dayfirst=bool(len(parts) and day_first), utc=True, errors="coerce"
+            text[rest],
+            format="mixed",
+            dayfirst=bool(len(parts) and day_first),
+            utc=True,
+            errors="coerce",
         )
         year_first = pd.to_datetime(
-            text[rest].str[:8].str.replace(r"[/.]", "-", regex=True), format="%y-%m-%d", errors="coerce"
+            text[rest].str[:8].str.replace(r"[/.]", "-", regex=True),
+            format="%y-%m-%d",
+            errors="coerce",
         )
         require(
             year_first.isna().any()
@@ -116,7 +161,10 @@ def to_dates(column: pd.Series, day_first: bool | None) -> tuple[pd.Series, bool
 
 def _day_first(parts: pd.DataFrame, given: bool | None, example: str) -> bool:
     days, months = (parts[0].astype(int) > 12).any(), (parts[2].astype(int) > 12).any()
-    require(not (days and months), f"Dates like {example} have the day first in some rows and the month in others.")
+    require(
+        not (days and months),
+        f"Dates like {example} have the day first in some rows and the month in others.",
+    )
     if days or months:
         return bool(days)
     require(
@@ -135,5 +183,7 @@ def to_flags(column: pd.Series, others: bool = False) -> np.ndarray:
     text = to_text(column).str.casefold()
     flags = text.notna() & ~text.isin(NO)
     if not others and len(unknown := text[flags & ~text.isin(YES)]):
-        raise UserError(f"The column {column.name} must hold 1 or 0 (or true, false, yes, no), not {unknown.iloc[0]}.")
+        raise UserError(
+            f"The column {column.name} must hold 1 or 0 (or true, false, yes, no), not {unknown.iloc[0]}."
+        )
     return flags.to_numpy()

@@ -44,10 +44,17 @@ class RunCLI(LightningCLI):
     datamodule: WindowDataModule
 
     def __init__(self, command: str, args: list[str]) -> None:
-        for name in ("pytorch_lightning", "lightning_fabric"):  # their notices, and their advertisements
+        for name in (
+            "pytorch_lightning",
+            "lightning_fabric",
+        ):  # their notices, and their advertisements
             logging.getLogger(name).setLevel(logging.WARNING)
         # Lightning warns of these on any login node, on any short epoch, and of its own use of torch.
-        for message in ("The `srun` command is available", "The number of training batches", "`isinstance.treespec"):
+        for message in (
+            "The `srun` command is available",
+            "The number of training batches",
+            "`isinstance.treespec",
+        ):
             warnings.filterwarnings("ignore", message)
         self.command, self.evaluates = command, command in ("validate", "test")
         self.checkpoint: Checkpoint | None = None
@@ -73,14 +80,22 @@ class RunCLI(LightningCLI):
         )
 
     def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
-        parser.set_defaults({"data": {"class_path": f"{CMAPSSDataModule.__module__}.{CMAPSSDataModule.__name__}"}})
+        parser.set_defaults(
+            {"data": {"class_path": f"{CMAPSSDataModule.__module__}.{CMAPSSDataModule.__name__}"}}
+        )
         resume = "A checkpoint to carry on from, with its settings and in its folder."
         evaluate = "The checkpoint, or a folder: the newest best.ckpt under it."
-        parser.add_argument("--ckpt_path", type=str | None, help=evaluate if self.evaluates else resume)
-        parser.add_argument("--trust", type=bool, default=False, help="Let a checkpoint run code of its own choice.")
+        parser.add_argument(
+            "--ckpt_path", type=str | None, help=evaluate if self.evaluates else resume
+        )
+        parser.add_argument(
+            "--trust", type=bool, default=False, help="Let a checkpoint run code of its own choice."
+        )
         parser.link_arguments("trust", "model.trust")
         parser.add_argument(
-            "--run_name", type=str | None, help="The run's folder in default_root_dir. Null: a new one."
+            "--run_name",
+            type=str | None,
+            help="The run's folder in default_root_dir. Null: a new one.",
         )
         parser.add_argument(
             "--cpu_bf16",
@@ -89,7 +104,9 @@ class RunCLI(LightningCLI):
             help="With a null precision, use bf16-mixed also on a CPU that has it. It pays for large networks only.",
         )
         if self.evaluates:
-            parser.add_argument("--output", type=str | None, help="A JSON file for the results, keyed by tag.")
+            parser.add_argument(
+                "--output", type=str | None, help="A JSON file for the results, keyed by tag."
+            )
 
     def parse_arguments(self, parser: LightningArgumentParser, args: Any) -> None:
         early = argparse.ArgumentParser(parser.prog, add_help=False, allow_abbrev=False)
@@ -100,12 +117,19 @@ class RunCLI(LightningCLI):
             given = self.config = parser.parse_args(prepared(args, {}))
         if given.ckpt_path:
             resumes = not self.evaluates
-            self.checkpoint = Checkpoint.read(given.ckpt_path, "last.ckpt" if resumes else "best.ckpt")
-            stored = (resume_config if resumes else evaluation_config)(self.checkpoint, given.trust is True)
+            self.checkpoint = Checkpoint.read(
+                given.ckpt_path, "last.ckpt" if resumes else "best.ckpt"
+            )
+            stored = (resume_config if resumes else evaluation_config)(
+                self.checkpoint, given.trust is True
+            )
             self.config = parser.parse_args(prepared(args, stored))
         seed = self.config.seed_everything
         require(0 <= seed < 2**32, f"seed_everything must be from 0 to {2**32 - 1}, not {seed}.")
-        require(self.checkpoint or not self.evaluates, f"{self.command} needs --ckpt_path: a checkpoint or a run.")
+        require(
+            self.checkpoint or not self.evaluates,
+            f"{self.command} needs --ckpt_path: a checkpoint or a run.",
+        )
 
     def before_instantiate_classes(self) -> None:
         if self.checkpoint and self.evaluates:
@@ -122,4 +146,6 @@ class RunCLI(LightningCLI):
         """The recipe as YAML that `--config` takes again."""
         config = yaml.safe_load(self.parser.dump(self.config, skip_unset=False))
         launch = ("ckpt_path", "run_name", "trust", "output")
-        return yaml.safe_dump({name: value for name, value in config.items() if name not in launch}, sort_keys=False)
+        return yaml.safe_dump(
+            {name: value for name, value in config.items() if name not in launch}, sort_keys=False
+        )

@@ -17,16 +17,23 @@ class AtomicCheckpointIO(TorchCheckpointIO):
     can cut short. It also swallows a `PermissionError`.
     """
 
-    def save_checkpoint(self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None) -> None:
+    def save_checkpoint(
+        self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None
+    ) -> None:
         if "://" in str(path):  # an object store replaces a file in one step itself
             return super().save_checkpoint(checkpoint, path, storage_options)
         buffer = io.BytesIO()
-        torch.save(checkpoint, buffer)  # to a file, torch would turn "no space left" into a RuntimeError about offsets
+        torch.save(
+            checkpoint, buffer
+        )  # to a file, torch would turn "no space left" into a RuntimeError about offsets
         with atomic(path) as draft:
             draft.write_bytes(buffer.getbuffer())
 
     def load_checkpoint(
-        self, path: Any, map_location: Callable[..., Any] | None = None, weights_only: bool | None = None
+        self,
+        path: Any,
+        map_location: Callable[..., Any] | None = None,
+        weights_only: bool | None = None,
     ) -> dict[str, Any]:
         """Load to the CPU and run no code, also from a URL, unless `weights_only` is False."""
         return super().load_checkpoint(path, lambda storage, _: storage, weights_only is not False)

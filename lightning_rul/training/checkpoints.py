@@ -18,7 +18,10 @@ class BestAndLast(Checkpoint):
     """
 
     def __init__(self, folder: Path) -> None:
-        self.best_model_path, self.last_model_path = str(folder / "best.ckpt"), str(folder / "last.ckpt")
+        self.best_model_path, self.last_model_path = (
+            str(folder / "best.ckpt"),
+            str(folder / "last.ckpt"),
+        )
         self.best_scores: dict[str, float] = {}
         self.best_epoch = 0
         self.validation: list[int] = []  # the marks of the lives that were scored
@@ -26,7 +29,10 @@ class BestAndLast(Checkpoint):
     def on_train_start(self, trainer: pl.Trainer, pl_module: Any) -> None:
         """Forget the best score on a resume away from its folder, or with other validation rows."""
         before, self.validation = self.validation, pl_module.data.describe()["validation"]
-        if not trainer.strategy.broadcast(Path(self.best_model_path).exists()) or before != self.validation:
+        if (
+            not trainer.strategy.broadcast(Path(self.best_model_path).exists())
+            or before != self.validation
+        ):
             self.best_scores = {}
 
     def on_train_epoch_end(self, trainer: pl.Trainer, pl_module: Any) -> None:

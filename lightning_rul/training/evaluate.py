@@ -45,7 +45,9 @@ def log_test(checkpoint: Checkpoint, scores: dict[str, float]) -> None:
 def _evaluate(cli: RunCLI) -> None:
     checkpoint, data, output = cli.checkpoint, cli.datamodule, cli.config.output
     assert checkpoint is not None
-    data.schema = Schema(**checkpoint["source"]["schema"])  # so a test table needs no training table
+    data.schema = Schema(
+        **checkpoint["source"]["schema"]
+    )  # so a test table needs no training table
     if output:
         check_output(output, ".json", *checkpoint.files(), *data.files())
     if not score(cli, cli.command).is_global_zero:

@@ -31,13 +31,19 @@ def calibrate(network: RULNetwork, held_out: HeldOut, outputs: Outputs) -> None:
     rows, rul = rows[failed], rul[failed]
     unit = torch.from_numpy(np.unique(fleet.units, return_inverse=True)[1])[fleet.life[rows]]
     kind = held_out.kind_at(rows)
-    network.calibration.fit((rul / cap).clamp(0, 1), (fleet.rul[rows] / cap).clamp(max=1), kind, unit)
+    network.calibration.fit(
+        (rul / cap).clamp(0, 1), (fleet.rul[rows] / cap).clamp(max=1), kind, unit
+    )
 
 
 def compare(network: RULNetwork, held_out: HeldOut, outputs: Outputs) -> Outcomes:
     """The predictions for the whole lives beside their labels."""
     whole = held_out.is_whole(outputs[0])
-    (rows, rul, logits), fleet, layout = (part[whole] for part in outputs), held_out.fleet, network.layout
+    (rows, rul, logits), fleet, layout = (
+        (part[whole] for part in outputs),
+        held_out.fleet,
+        network.layout,
+    )
     kind = held_out.kind_at(rows)
     device = network.calibration.units.device
     assessment = network.assess(rul.to(device), logits.to(device), kind.to(device))
@@ -65,8 +71,12 @@ def validation_scores(outcomes: Outcomes, rule: MaintenanceRule) -> dict[str, fl
 def benchmark_scores(outcomes: Outcomes) -> dict[str, float]:
     """The `test/` tags: each unit's last window. Every window counts under `test/all_windows/`."""
     last = outcomes.last_windows()
-    scores = _tagged("test/", last.window_scores() | last.uncapped_scores() | last.interval_scores())
-    return scores | _tagged("test/all_windows/", outcomes.window_scores() | outcomes.interval_scores())
+    scores = _tagged(
+        "test/", last.window_scores() | last.uncapped_scores() | last.interval_scores()
+    )
+    return scores | _tagged(
+        "test/all_windows/", outcomes.window_scores() | outcomes.interval_scores()
+    )
 
 
 def _tagged(prefix: str, scores: dict[str, float]) -> dict[str, float]:

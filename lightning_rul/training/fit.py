@@ -30,12 +30,19 @@ def main(args: list[str]) -> None:
         trainer, saver = fit(cli)
     except SIGTERMException:  # Lightning's would exit with status 0
         sys.exit(128 + signal.SIGTERM)
-    if trainer.is_global_zero and cli.checkpoint and cli.checkpoint.content["global_step"] == trainer.global_step:
+    if (
+        trainer.is_global_zero
+        and cli.checkpoint
+        and cli.checkpoint.content["global_step"] == trainer.global_step
+    ):
         console.say("", "This run had finished already. To train on, raise --trainer.max_epochs.")
     if trainer.is_global_zero and saver:
         title = f"Validation of best.ckpt (epoch {saver.best_epoch + 1}): {cli.datamodule.label}"
         console.scores(title, saver.best_scores)
-        console.say("Next:", *(f"  {line}" for line in next_commands(Path(saver.best_model_path), cli.datamodule)))
+        console.say(
+            "Next:",
+            *(f"  {line}" for line in next_commands(Path(saver.best_model_path), cli.datamodule)),
+        )
 
 
 def inspect(args: list[str]) -> None:
@@ -45,10 +52,20 @@ def inspect(args: list[str]) -> None:
 
 def fit(cli: RunCLI) -> tuple[pl.Trainer, BestAndLast | None]:
     """Train as `cli` says. The second result knows the best checkpoint, unless none is saved."""
-    settings, model, data, checkpoint = cli.config_init.trainer, cli.model, cli.datamodule, cli.checkpoint
-    require(settings.max_epochs != 0 and settings.max_steps != 0, "trainer.max_epochs and max_steps must not be 0.")
+    settings, model, data, checkpoint = (
+        cli.config_init.trainer,
+        cli.model,
+        cli.datamodule,
+        cli.checkpoint,
+    )
+    require(
+        settings.max_epochs != 0 and settings.max_steps != 0,
+        "trainer.max_epochs and max_steps must not be 0.",
+    )
     trainer = make_trainer(cli, logger=False, enable_checkpointing=False, enable_progress_bar=False)
-    folder = Path(settings.default_root_dir)  # only the first rank writes, so only it needs the run's own
+    folder = Path(
+        settings.default_root_dir
+    )  # only the first rank writes, so only it needs the run's own
     model.config = yaml.safe_load(cli.dump())
     if checkpoint:
         refuse_changes(checkpoint, model.config["model"])
@@ -65,12 +82,19 @@ def fit(cli: RunCLI) -> tuple[pl.Trainer, BestAndLast | None]:
     saver = None
     if settings.enable_checkpointing is not False and not settings.fast_dev_run:
         saver = BestAndLast(folder / CHECKPOINTS)
-    own = [saver, FitProgress() if settings.enable_progress_bar is not False else None, _DieOnSigterm()]
+    own = [
+        saver,
+        FitProgress() if settings.enable_progress_bar is not False else None,
+        _DieOnSigterm(),
+    ]
     trainer.callbacks += [callback for callback in own if callback]  # type: ignore[attr-defined]
     if settings.logger is not False and not settings.fast_dev_run:
         others = [] if settings.logger in (None, True) else settings.logger
         first_step = checkpoint.content["global_step"] if checkpoint else 0
-        trainer.loggers = [RunLogger(folder, first_step), *(others if isinstance(others, list) else [others])]
+        trainer.loggers = [
+            RunLogger(folder, first_step),
+            *(others if isinstance(others, list) else [others]),
+        ]
     trainer.fit(model, datamodule=data, ckpt_path=checkpoint.path if checkpoint else None)
     return trainer, saver
 
@@ -86,7 +110,10 @@ def _open_folder(cli: RunCLI) -> Path:
     else:
         folder = root / name
         last = folder / CHECKPOINTS / "last.ckpt"
-        require(not last.exists(), f"{folder} holds a run. Choose another --run_name, or resume: --ckpt_path {last}")
+        require(
+            not last.exists(),
+            f"{folder} holds a run. Choose another --run_name, or resume: --ckpt_path {last}",
+        )
     write_text(folder / config, cli.dump())
     return folder
 

@@ -20,9 +20,20 @@ TEXTS = {
     "trainer.default_root_dir": "Where run folders go.",
     "data": "The data module's class. Its options, such as --data.subset, are under --data.help CLASS.",
 }
-SLOTS = {"model.weight_fn": losses.Schedule, "model.error": losses.RULError, "model.lam_hs": losses.Balancer}
+SLOTS = {
+    "model.weight_fn": losses.Schedule,
+    "model.error": losses.RULError,
+    "model.lam_hs": losses.Balancer,
+}
 UNLISTED = ("trainer", "model", "model.rule", "model.trust")
-TRAINING_ONLY = ("model.", "run_name", "cpu_bf16", "trainer.max_epochs", "trainer.gradient", "trainer.default_root")
+TRAINING_ONLY = (
+    "model.",
+    "run_name",
+    "cpu_bf16",
+    "trainer.max_epochs",
+    "trainer.gradient",
+    "trainer.default_root",
+)
 
 
 class FitHelp(DefaultHelpFormatter):
@@ -30,7 +41,9 @@ class FitHelp(DefaultHelpFormatter):
 
     def lists(self, name: str) -> bool:
         """Whether the option `name` is shown."""
-        return name in TEXTS or not (name in UNLISTED or name.startswith("trainer.") or name.endswith(".help"))
+        return name in TEXTS or not (
+            name in UNLISTED or name.startswith("trainer.") or name.endswith(".help")
+        )
 
     def add_argument(self, action: argparse.Action) -> None:
         name, default = action.dest, action.default
@@ -43,18 +56,26 @@ class FitHelp(DefaultHelpFormatter):
             if default not in (None, argparse.SUPPRESS):
                 text += f" Default: {default}."
             values = 0 if name in ("help", "print_config") else None
-            super().add_argument(argparse.Action([f"--{name}"], name, values, default=argparse.SUPPRESS, help=text))
+            super().add_argument(
+                argparse.Action([f"--{name}"], name, values, default=argparse.SUPPRESS, help=text)
+            )
 
 
 class EvaluationHelp(FitHelp):
     """Also leaves out what only training reads."""
 
     def lists(self, name: str) -> bool:
-        return super().lists(name) and (name.startswith("model.rule") or not name.startswith(TRAINING_ONLY))
+        return super().lists(name) and (
+            name.startswith("model.rule") or not name.startswith(TRAINING_ONLY)
+        )
 
 
 def _classes(option: str) -> list[str]:
     if option not in SLOTS:
         return list(backbones.SHIPPED) if option == "model.backbone" else []
     base, parts = SLOTS[option], (getattr(losses, name) for name in losses.__all__)
-    return [part.__name__ for part in parts if isinstance(part, type) and issubclass(part, base) and part is not base]
+    return [
+        part.__name__
+        for part in parts
+        if isinstance(part, type) and issubclass(part, base) and part is not base
+    ]

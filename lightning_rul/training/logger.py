@@ -17,7 +17,14 @@ class RunLogger(TensorBoardLogger):
     """
 
     def __init__(self, folder: Path, first_step: int | None = None) -> None:
-        super().__init__(folder, name="", version="", default_hp_metric=False, purge_step=first_step, max_queue=10_000)
+        super().__init__(
+            folder,
+            name="",
+            version="",
+            default_hp_metric=False,
+            purge_step=first_step,
+            max_queue=10_000,
+        )
         self.folder = folder
 
     @property
@@ -28,7 +35,9 @@ class RunLogger(TensorBoardLogger):
     @rank_zero_only
     def log_metrics(self, metrics: Mapping[str, float], step: int | None = None) -> None:
         """One event for all `metrics`. One each would take longer than the training step."""
-        values = [Summary.Value(tag=tag, simple_value=float(value)) for tag, value in metrics.items()]
+        values = [
+            Summary.Value(tag=tag, simple_value=float(value)) for tag, value in metrics.items()
+        ]
         self.experiment.file_writer.add_summary(Summary(value=values), step)
 
     @rank_zero_only

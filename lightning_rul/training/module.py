@@ -13,7 +13,15 @@ from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LRScheduler, ReduceLROnPlateau
 
 from lightning_rul.backbones import PooledMLP
-from lightning_rul.callbacks import Figures, GradientTail, KeepMemory, LossLog, OneThread, Overshoot, WeightAverage
+from lightning_rul.callbacks import (
+    Figures,
+    GradientTail,
+    KeepMemory,
+    LossLog,
+    OneThread,
+    Overshoot,
+    WeightAverage,
+)
 from lightning_rul.common.cycles import time_scale
 from lightning_rul.data.windows import Batch
 from lightning_rul.errors import require
@@ -71,7 +79,11 @@ class DualTaskModule(NetworkModule):
         super().__init__(backbone, rule, pretrained, rescale, trust)
         self.weight_fn, self.error, self.diagnostics = weight_fn, error, diagnostics
         self.balancer = lam_hs if isinstance(lam_hs, Balancer) else Fixed(lam_hs)
-        self.make_optimizer, self.make_scheduler, self.weight_average = optimizer, scheduler, weight_average
+        self.make_optimizer, self.make_scheduler, self.weight_average = (
+            optimizer,
+            scheduler,
+            weight_average,
+        )
 
     def describe(self) -> dict[str, str]:
         """What each slot holds, in words."""
@@ -98,9 +110,13 @@ class DualTaskModule(NetworkModule):
             weight = weigh(self.sample_weight, target)
             if batch.running is not None:
                 weight = weight * torch.where(batch.running, RUNNING_WEIGHT, 1.0)
-            health_weight = batch.exact | (batch.health == 0)  # a running unit shows only that it was still healthy
+            health_weight = batch.exact | (
+                batch.health == 0
+            )  # a running unit shows only that it was still healthy
             rul_loss = (weight * self.error(miss)).sum()
-            health_loss = (health_weight * nn.functional.cross_entropy(logits, batch.health, reduction="none")).sum()
+            health_loss = (
+                health_weight * nn.functional.cross_entropy(logits, batch.health, reduction="none")
+            ).sum()
             # Not a plain mean: DDP averages over ranks, whose parts of the batch can differ in size.
             losses = torch.stack([rul_loss, health_loss]) / self._mean_share
             self.tasks = Tasks(losses, self._shared, self.global_step, self.trainer.strategy.reduce)
@@ -120,7 +136,9 @@ class DualTaskModule(NetworkModule):
             return batch.rul
         left = self.network.eval()(batch.last_windows)[0].clamp(min=0)
         self.network.train()
-        return torch.where(batch.exact, batch.rul, (batch.rul + left).clamp(max=self.network.layout.max_rul))
+        return torch.where(
+            batch.exact, batch.rul, (batch.rul + left).clamp(max=self.network.layout.max_rul)
+        )
 
     def on_train_batch_start(self, batch: Batch, batch_idx: int) -> None:
         """Seed dropout by step and rank, so that a resumed epoch repeats the unbroken one and ranks differ."""
@@ -148,19 +166,27 @@ class DualTaskModule(NetworkModule):
         """The optimiser and its schedule. A balancer's parameters get no weight decay."""
         optimizer = self.make_optimizer(self.network.parameters())
         if learnt := list(self.balancer.parameters()):
-            optimizer.add_param_group(optimizer.param_groups[0] | {"params": learnt, "weight_decay": 0.0})
+            optimizer.add_param_group(
+                optimizer.param_groups[0] | {"params": learnt, "weight_decay": 0.0}
+            )
         if self.make_scheduler is None:
             return optimizer
         scheduler = self.make_scheduler(optimizer)
         if isinstance(scheduler, OneCycle):
             scheduler.total_steps = self.trainer.estimated_stepping_batches
-            require(0 <= scheduler.total_steps < math.inf, "OneCycle needs an end: set max_epochs or max_steps.")
+            require(
+                0 <= scheduler.total_steps < math.inf,
+                "OneCycle needs an end: set max_epochs or max_steps.",
+            )
         plateau = {"interval": "epoch", "monitor": "val/rmse", "strict": False}
         timing = plateau if isinstance(scheduler, ReduceLROnPlateau) else {"interval": "step"}
         return {"optimizer": optimizer, "lr_scheduler": {"scheduler": scheduler, **timing}}
 
     def configure_gradient_clipping(
-        self, optimizer: Optimizer, gradient_clip_val: float | None = None, gradient_clip_algorithm: str | None = None
+        self,
+        optimizer: Optimizer,
+        gradient_clip_val: float | None = None,
+        gradient_clip_algorithm: str | None = None,
     ) -> None:
         """Clip as the trainer says, or else the norm at `CLIP_NORM`. A `gradient_clip_val` of 0 turns it off."""
         limit = CLIP_NORM if gradient_clip_val is None else gradient_clip_val
@@ -174,7 +200,11 @@ class DualTaskModule(NetworkModule):
         if self.weight_average is not None:
             callbacks.append(WeightAverage(self.weight_average))
         present = self.trainer.callbacks  # type: ignore[attr-defined]
-        return [new for new in callbacks if not any(isinstance(callback, type(new)) for callback in present)]
+        return [
+            new
+            for new in callbacks
+            if not any(isinstance(callback, type(new)) for callback in present)
+        ]
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         """Also record a head that a weight of 0 left untrained, so that predictions can say so."""

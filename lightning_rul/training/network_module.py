@@ -42,9 +42,16 @@ class NetworkModule(pl.LightningModule):
             not isinstance(backbone, torch.nn.Module),
             "backbone must be a factory that takes the number of channels: a class, or `lambda channels: ...`.",
         )
-        self.make_backbone, self.rule, self.pretrained, self.trust = backbone, rule, pretrained, trust
+        self.make_backbone, self.rule, self.pretrained, self.trust = (
+            backbone,
+            rule,
+            pretrained,
+            trust,
+        )
         self.rescale = rescale
-        self.config: dict[str, Any] | None = None  # the command line's, which a checkpoint keeps for a resume
+        self.config: dict[str, Any] | None = (
+            None  # the command line's, which a checkpoint keeps for a resume
+        )
         self.scores: dict[str, float] = {}  # of the latest validation or test, by tag
         self.scores_step = -1
         self._stage: str | None = None  # until a trainer sets this module up
@@ -55,7 +62,9 @@ class NetworkModule(pl.LightningModule):
         """The trainer's data module."""
         data = self.trainer.datamodule  # type: ignore[attr-defined]
         if not isinstance(data, WindowDataModule):
-            raise UserError("Give the trainer a lightning-rul data module: trainer.fit(model, datamodule=...).")
+            raise UserError(
+                "Give the trainer a lightning-rul data module: trainer.fit(model, datamodule=...)."
+            )
         return data
 
     def forward(self, windows: Tensor) -> tuple[Tensor, Tensor]:
@@ -88,8 +97,12 @@ class NetworkModule(pl.LightningModule):
             self.build(data)
             return
         fleet = data.fleet.take(data.split[0])
-        self.network.preprocessor.spacing = spacing_of(fleet)  # the network is about to learn this one
-        unseen, _, far = self.network.preprocessor.unfamiliar(fleet.column(self.network.layout.columns), fleet.position)
+        self.network.preprocessor.spacing = spacing_of(
+            fleet
+        )  # the network is about to learn this one
+        unseen, _, far = self.network.preprocessor.unfamiliar(
+            fleet.column(self.network.layout.columns), fleet.position
+        )
         share = (unseen | far.any(1)).float().mean()
         require(
             share < UNFAMILIAR,
@@ -100,7 +113,10 @@ class NetworkModule(pl.LightningModule):
     def setup(self, stage: str) -> None:
         """Build the network. Lightning does not yet say whether a checkpoint is about to replace it."""
         precision, strategy = self.trainer.precision, self.trainer.strategy
-        require(precision in PRECISIONS, f"trainer.precision must be one of {', '.join(PRECISIONS)}, not {precision}.")
+        require(
+            precision in PRECISIONS,
+            f"trainer.precision must be one of {', '.join(PRECISIONS)}, not {precision}.",
+        )
         if type(strategy.checkpoint_io) is TorchCheckpointIO:
             strategy.checkpoint_io = AtomicCheckpointIO()
         self._stage = stage
@@ -122,7 +138,11 @@ class NetworkModule(pl.LightningModule):
         """Take the network from `checkpoint`."""
         self.restore(Checkpoint(checkpoint), self.data if self._stage else None)
         if self._stage != "fit":  # the state of training is of no use
-            own = {key: value for key, value in self.state_dict().items() if not key.startswith(NETWORK)}
+            own = {
+                key: value
+                for key, value in self.state_dict().items()
+                if not key.startswith(NETWORK)
+            }
             checkpoint["state_dict"] = own | self.network.state_dict(prefix=NETWORK)
 
     def validation_step(self, batch: tuple[Tensor, Tensor]) -> None:
@@ -130,7 +150,9 @@ class NetworkModule(pl.LightningModule):
         windows, rows = batch
         with torch.autocast(self.device.type, enabled=False):
             rul, logits = self(windows)
-        self._outputs.append((rows, rul.clone(), logits.clone()))  # a CUDA graph would overwrite its outputs
+        self._outputs.append(
+            (rows, rul.clone(), logits.clone())
+        )  # a CUDA graph would overwrite its outputs
 
     def test_step(self, batch: tuple[Tensor, Tensor]) -> None:
         """Predict, as in validation."""
@@ -163,4 +185,6 @@ class NetworkModule(pl.LightningModule):
 
     def _report(self, scores: dict[str, float]) -> None:
         self.scores, self.scores_step = scores, self.global_step
-        self.log_dict(scores, batch_size=1, sync_dist=True, reduce_fx="max")  # the same on every rank
+        self.log_dict(
+            scores, batch_size=1, sync_dist=True, reduce_fx="max"
+        )  # the same on every rank

@@ -34,12 +34,16 @@ class Parser(LightningArgumentParser):
         Otherwise the book's network, put in place of the default one, would inherit its dropout of 0.
         """
         defaults = super().get_defaults(*args, **kwargs)
-        for key in [key.removesuffix("class_path") for key in defaults.keys() if key.endswith(".class_path")]:  # noqa: SIM118
+        for key in [
+            key.removesuffix("class_path") for key in defaults.keys() if key.endswith(".class_path")
+        ]:  # noqa: SIM118
             defaults.pop(f"{key}init_args", None)
         return defaults
 
     def error(self, message: str, ex: Exception | None = None) -> NoReturn:
-        hints = [hint for pattern, hint in HINTS.items() if re.search(pattern, message)] or self._nearest(message)
+        hints = [
+            hint for pattern, hint in HINTS.items() if re.search(pattern, message)
+        ] or self._nearest(message)
         raise UserError("\n  ".join([gist(message), *hints[:1]])) from ex
 
     def _nearest(self, message: str) -> list[str]:
@@ -64,13 +68,19 @@ def gist(message: str) -> str:
 
 def _split(args: list[str]) -> list[str]:
     flags = (*CONFIG, *BACKBONE)
-    return [part for arg in args for part in (arg.split("=", 1) if arg.split("=")[0] in flags else [arg])]
+    return [
+        part
+        for arg in args
+        for part in (arg.split("=", 1) if arg.split("=")[0] in flags else [arg])
+    ]
 
 
 def configs_first(args: list[str]) -> list[str]:
     """`args` in an order in which typed options override every config."""
     args = _split(args)
-    pairs = sorted(zip(["", *args], args, strict=False), key=lambda pair: not set(pair) & set(CONFIG))
+    pairs = sorted(
+        zip(["", *args], args, strict=False), key=lambda pair: not set(pair) & set(CONFIG)
+    )
     return [arg for _, arg in pairs]
 
 
@@ -91,7 +101,10 @@ def prepared(args: list[str], stored: dict[str, Any]) -> list[str]:
         else:
             pair, named = [flag, value], _class_in(value)
         if named and named.rpartition(".")[2] != backbone.rpartition(".")[2]:
-            require("." in named or named in backbones.SHIPPED, f"There is no backbone {named}. {OWN_BACKBONE}")
+            require(
+                "." in named or named in backbones.SHIPPED,
+                f"There is no backbone {named}. {OWN_BACKBONE}",
+            )
             result += [BACKBONE[0], f"{{class_path: {named}, prior_init_args: discard}}"]
         result, backbone = result + pair, named or backbone
     return result
@@ -112,6 +125,8 @@ def _class_in(setting: Any) -> str:
     match setting:
         case {"model": {"backbone": inner}} | {"model.backbone": inner} | {"class_path": inner}:
             return _class_in(inner)
-        case str() if found := re.search(r"(?:^|class_path\W+)((?:\w+\.)*[A-Z]\w*)(?![\w./])", setting):
+        case str() if found := re.search(
+            r"(?:^|class_path\W+)((?:\w+\.)*[A-Z]\w*)(?![\w./])", setting
+        ):
             return found[1]
     return ""

@@ -26,9 +26,13 @@ class FitProgress(ProgressBar):
     def on_train_start(self, trainer: pl.Trainer, _: Any) -> None:
         if self.enabled:
             columns = *Progress.get_default_columns(), TimeElapsedColumn()
-            self.progress = Progress(*columns, console=Console(stderr=True), refresh_per_second=4, transient=True)
+            self.progress = Progress(
+                *columns, console=Console(stderr=True), refresh_per_second=4, transient=True
+            )
             total = trainer.estimated_stepping_batches
-            self.task = self.progress.add_task("training", total=total if 0 < total < math.inf else None)
+            self.task = self.progress.add_task(
+                "training", total=total if 0 < total < math.inf else None
+            )
             self.progress.start()
 
     def on_train_batch_end(self, trainer: pl.Trainer, *_: Any) -> None:

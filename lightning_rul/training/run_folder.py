@@ -26,7 +26,11 @@ def new_folder(root: Path, name: str) -> Path:
 def folder_of(checkpoint: Path) -> Path | None:
     """The run folder that `checkpoint` lies in, if it is still in one."""
     folder = checkpoint.absolute().parent.parent
-    return folder if checkpoint.absolute().parent.name == CHECKPOINTS and (folder / CONFIG).is_file() else None
+    return (
+        folder
+        if checkpoint.absolute().parent.name == CHECKPOINTS and (folder / CONFIG).is_file()
+        else None
+    )
 
 
 def read_curves(folder: str | Path) -> dict[str, pd.Series]:
@@ -35,4 +39,7 @@ def read_curves(folder: str | Path) -> dict[str, pd.Series]:
 
     events = EventAccumulator(str(folder), size_guidance={SCALARS: 0}).Reload()
     points = {tag: events.Scalars(tag) for tag in events.Tags()[SCALARS]}
-    return {tag: pd.Series([p.value for p in each], [p.step for p in each], name=tag) for tag, each in points.items()}
+    return {
+        tag: pd.Series([p.value for p in each], [p.step for p in each], name=tag)
+        for tag, each in points.items()
+    }

@@ -24,13 +24,22 @@ PARTS = (
     torch.optim.Optimizer,
     torch.optim.lr_scheduler.LRScheduler,
 )
-HARMLESS_CALLBACKS = ("EarlyStopping", "GradientAccumulationScheduler", "LearningRateMonitor", "Timer")
+HARMLESS_CALLBACKS = (
+    "EarlyStopping",
+    "GradientAccumulationScheduler",
+    "LearningRateMonitor",
+    "Timer",
+)
 
 
 def evaluation_config(checkpoint: Checkpoint, trust: bool) -> dict[str, Any]:
     """The data settings and the maintenance rule. Evaluating needs nothing else."""
     rule = ((checkpoint["config"] or {}).get("model") or {}).get("rule")
-    return _checked({"data": checkpoint["data"]} | ({"model": {"rule": rule}} if rule else {}), checkpoint, trust)
+    return _checked(
+        {"data": checkpoint["data"]} | ({"model": {"rule": rule}} if rule else {}),
+        checkpoint,
+        trust,
+    )
 
 
 def resume_config(checkpoint: Checkpoint, trust: bool) -> dict[str, Any]:
@@ -42,11 +51,20 @@ def resume_config(checkpoint: Checkpoint, trust: bool) -> dict[str, Any]:
         "trainer.fit(model, data, ckpt_path=...), or fine-tune it with --model.pretrained.",
     )
     # Several nodes are for each launch to ask for: a single process would wait for the others for ever.
-    launch = ["default_root_dir", *(["num_nodes", "devices"] if stored["trainer"]["num_nodes"] != 1 else [])]
+    launch = [
+        "default_root_dir",
+        *(["num_nodes", "devices"] if stored["trainer"]["num_nodes"] != 1 else []),
+    ]
     trainer = {name: value for name, value in stored["trainer"].items() if name not in launch}
-    model = {name: value for name, value in stored["model"].items() if name not in ("pretrained", "trust")}
+    model = {
+        name: value
+        for name, value in stored["model"].items()
+        if name not in ("pretrained", "trust")
+    }
     config = {"seed_everything": stored["seed_everything"], "trainer": trainer, "model": model}
-    config = _checked(config | {"data": checkpoint["data"], "cpu_bf16": stored["cpu_bf16"]}, checkpoint, trust)
+    config = _checked(
+        config | {"data": checkpoint["data"], "cpu_bf16": stored["cpu_bf16"]}, checkpoint, trust
+    )
     if stored["model"]["pretrained"]:  # the backbone in the config is then not the one that trains
         model["pretrained"] = str(checkpoint.path)
     return config
@@ -56,8 +74,14 @@ def refuse_changes(checkpoint: Checkpoint, model: dict[str, Any]) -> None:
     """A resume brings back the state of these parts, which would overrule the `model` settings or not fit them."""
 
     def parts(settings: dict[str, Any]) -> dict[str, Any]:
-        balancer = settings["lam_hs"]["class_path"] if isinstance(settings["lam_hs"], dict) else None
-        return {"optimizer": settings["optimizer"], "scheduler": settings["scheduler"], "lam_hs": balancer}
+        balancer = (
+            settings["lam_hs"]["class_path"] if isinstance(settings["lam_hs"], dict) else None
+        )
+        return {
+            "optimizer": settings["optimizer"],
+            "scheduler": settings["scheduler"],
+            "lam_hs": balancer,
+        }
 
     for name, stored in parts(checkpoint["config"]["model"]).items():
         require(
@@ -73,11 +97,17 @@ def _checked(config: dict[str, Any], checkpoint: Checkpoint, trust: bool) -> dic
     A data module's arguments are paths and column names, and none is typed as code.
     """
     data = config["data"]
-    require(set(data) == {"class_path", "init_args"}, f"{checkpoint.path} is damaged. Copy it again.")
+    require(
+        set(data) == {"class_path", "init_args"}, f"{checkpoint.path} is damaged. Copy it again."
+    )
     known = _known_classes()
     for text in () if trust else texts(config | {"data": data["class_path"]}):
-        if text not in known and (not re.fullmatch(r"[\w/-]*|[\d:,]+", text) or Path(text).is_file()):
-            raise UserError(f"The config in {checkpoint.path} names {text}, which is not part of this package. {TRUST}")
+        if text not in known and (
+            not re.fullmatch(r"[\w/-]*|[\d:,]+", text) or Path(text).is_file()
+        ):
+            raise UserError(
+                f"The config in {checkpoint.path} names {text}, which is not part of this package. {TRUST}"
+            )
     return config
 
 
@@ -92,7 +122,10 @@ def texts(value: Any) -> Iterator[str]:
 
 def _known_classes() -> set[str]:
     """The import paths of this package's parts, torch's optimisers and schedules, and a few Lightning callbacks."""
-    classes, known = list(PARTS), {"lightning_rul.losses.linear_decay_weight", "lightning_rul.linear_decay_weight"}
+    classes, known = (
+        list(PARTS),
+        {"lightning_rul.losses.linear_decay_weight", "lightning_rul.linear_decay_weight"},
+    )
     while classes:
         part = classes.pop()
         classes += part.__subclasses__()
@@ -100,5 +133,8 @@ def _known_classes() -> set[str]:
         lightning = module.startswith("pytorch_lightning.") and part.__name__ in HARMLESS_CALLBACKS
         if lightning or module.startswith(("lightning_rul.", "torch.optim.")):
             packages = module.split(".")
-            known |= {".".join([*packages[:depth], part.__name__]) for depth in range(1, len(packages) + 1)}
+            known |= {
+                ".".join([*packages[:depth], part.__name__])
+                for depth in range(1, len(packages) + 1)
+            }
     return known

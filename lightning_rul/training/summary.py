@@ -10,9 +10,14 @@ from lightning_rul.losses import LinearDecay
 from lightning_rul.training.module import DualTaskModule
 
 
-def describe_run(trainer: pl.Trainer, model: DualTaskModule, data: WindowDataModule) -> dict[str, str]:
+def describe_run(
+    trainer: pl.Trainer, model: DualTaskModule, data: WindowDataModule
+) -> dict[str, str]:
     """The data, the network, the loss and the hardware, in a line each."""
-    parts, parameters = model.describe(), sum(parameter.numel() for parameter in model.network.parameters())
+    parts, parameters = (
+        model.describe(),
+        sum(parameter.numel() for parameter in model.network.parameters()),
+    )
     regime = f": {model.weight_fn.regime}" if isinstance(model.weight_fn, LinearDecay) else ""
     return data.summary() | {
         "network": f"{parts['backbone']}, {parameters:,} parameters",

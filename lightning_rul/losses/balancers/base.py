@@ -32,9 +32,12 @@ class Tasks:
         require(shared, "Task gradients need a backbone with trainable parameters.")
         with torch.autocast(self.losses.device.type, enabled=False):
             each = [
-                torch.autograd.grad(loss, shared, retain_graph=True, materialize_grads=True) for loss in self.losses
+                torch.autograd.grad(loss, shared, retain_graph=True, materialize_grads=True)
+                for loss in self.losses
             ]
-        return self.mean_over_ranks(torch.stack([torch.cat([part.flatten() for part in task]) for task in each]))
+        return self.mean_over_ranks(
+            torch.stack([torch.cat([part.flatten() for part in task]) for task in each])
+        )
 
 
 class Balancer(nn.Module, ABC):

@@ -20,7 +20,9 @@ class GABA(Balancer):
 
     def __init__(self, warmup_steps: int = 100, beta: float = 0.99, floor: float = 0.05) -> None:
         super().__init__()
-        require(0 <= beta < 1 and 0 <= floor <= 0.5, "GABA needs beta in [0, 1) and floor in [0, 0.5].")
+        require(
+            0 <= beta < 1 and 0 <= floor <= 0.5, "GABA needs beta in [0, 1) and floor in [0, 0.5]."
+        )
         self.warmup_steps, self.beta, self.floor = warmup_steps, beta, floor
         self.register_buffer("average", torch.full((2,), 0.5))
 

@@ -27,11 +27,17 @@ class GradNorm(Balancer):
         self.register_buffer("first_losses", torch.zeros(2))
 
     def forward(self, tasks: Tasks) -> tuple[Tensor, Tensor]:
-        self.first_losses.copy_(torch.where(self.first_losses > 0, self.first_losses, tasks.global_losses))
+        self.first_losses.copy_(
+            torch.where(self.first_losses > 0, self.first_losses, tasks.global_losses)
+        )
         progress = tasks.global_losses / self.first_losses
         weights = torch.softmax(self.logits, 0)
         pulls = weights * tasks.gradients.norm(dim=1).nan_to_num(nan=0.0, posinf=0.0)
-        target = pulls.detach().mean() * (progress / progress.mean()).nan_to_num(nan=1.0) ** self.alpha
+        target = (
+            pulls.detach().mean() * (progress / progress.mean()).nan_to_num(nan=1.0) ** self.alpha
+        )
         imbalance = (pulls - target).abs().sum()
         # The imbalance trains the weights alone, and adds nothing to the loss's value.
-        return (weights.detach() * tasks.losses).sum() + (imbalance - imbalance.detach()), weights.detach()
+        return (weights.detach() * tasks.losses).sum() + (
+            imbalance - imbalance.detach()
+        ), weights.detach()
