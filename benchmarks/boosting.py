@@ -23,7 +23,7 @@ import torch
 from lightning_rul import CMAPSSDataModule, DualTaskModule, FleetDataModule, SimulatedDataModule
 from lightning_rul.data.datamodule import WindowDataModule
 from lightning_rul.data.windows import gather_windows
-from lightning_rul.metrics.windows import nasa_terms
+from lightning_rul.metrics import NASAScore
 from lightning_rul.training.arguments import TRAINER_DEFAULTS
 from lightning_rul.training.checkpoints import BestAndLast
 
@@ -175,7 +175,7 @@ def tested(subset: str, seed: int) -> list[dict]:
             "fleet": subset,
             "model": model,
             "rmse": rmse(miss),
-            "nasa_score": nasa_terms(miss).sum().item(),
+            "nasa_score": NASAScore().terms(miss).sum().item(),
         }
         for model, miss in misses.items()
     ]

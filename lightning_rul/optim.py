@@ -14,8 +14,8 @@ from lightning_rul.errors import require
 class FusedAdamW(torch.optim.AdamW):
     """AdamW on the fused kernel, in every precision and with clipping.
 
-    `AdamW(fused=True)` announces that it unscales fp16 gradients itself. Lightning then leaves them scaled, and refuses
-    to clip. Choosing the kernel after construction avoids both.
+    `AdamW(fused=True)` announces that it unscales fp16 gradients itself. Lightning then leaves them
+    scaled, and refuses to clip. Choosing the kernel after construction avoids both.
 
     Args:
         params: The parameters or groups to train.
@@ -34,7 +34,7 @@ class FusedAdamW(torch.optim.AdamW):
 
 
 class OneCycle(LRScheduler):
-    """A cosine rise from 1/25 of the optimiser's rate to all of it, then a cosine fall to 0 at the last step.
+    """A cosine rise from 1/25 of the optimiser's rate, then a cosine fall to 0 at the last step.
 
     The length comes from the trainer, also on a resume, so a run can be made longer.
 
@@ -65,7 +65,7 @@ class OneCycle(LRScheduler):
 
 
 class WarmupPlateau(ReduceLROnPlateau):
-    """The book's schedule: a linear rise from a tenth of the rate, then halving whenever `val/rmse` stalls.
+    """The book's schedule: a rise from a tenth of the rate, then halving when `val/rmse` stalls.
 
     Args:
         optimizer: The optimiser to schedule.
@@ -82,10 +82,8 @@ class WarmupPlateau(ReduceLROnPlateau):
         min_lr: float = 5e-6,
     ) -> None:
         super().__init__(optimizer, factor=0.5, patience=patience, min_lr=min_lr)
-        self.warmup_epochs, self.peaks = (
-            warmup_epochs,
-            [group["lr"] for group in optimizer.param_groups],
-        )
+        self.warmup_epochs = warmup_epochs
+        self.peaks = [group["lr"] for group in optimizer.param_groups]
         self._warm_up()
 
     def step(self, metrics: Any, epoch: int | None = None) -> None:  # type: ignore[override]
@@ -93,6 +91,6 @@ class WarmupPlateau(ReduceLROnPlateau):
         self._warm_up()
 
     def _warm_up(self) -> None:
-        if 0 < self.warmup_epochs >= self.last_epoch:
+        if self.warmup_epochs > 0 and self.last_epoch <= self.warmup_epochs:
             for group, peak in zip(self.optimizer.param_groups, self.peaks, strict=True):
                 group["lr"] = peak * (0.1 + 0.9 * self.last_epoch / self.warmup_epochs)

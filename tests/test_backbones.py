@@ -12,7 +12,7 @@ from lightning_rul.backbones import (
     PlainTransformer,
     PooledMLP,
 )
-from lightning_rul.backbones.book import attend_from_last, drop
+from lightning_rul.backbones.book import attend_from_last
 from lightning_rul.errors import UserError
 from lightning_rul.features.preprocessor import Layout, Preprocessor
 from lightning_rul.model.network import RULNetwork
@@ -31,13 +31,6 @@ def test_the_books_last_relu_starts_alive():
     for seed in range(5):
         torch.manual_seed(seed)
         assert (book_network()(torch.randn(4, 30, 17))[0] > 0).all()
-
-
-def test_dropout_zeroes_its_share_and_scales_the_rest():
-    torch.manual_seed(0)
-    values, counts = drop(torch.full((100_000,), 3.0), 0.25).unique(return_counts=True)
-    assert values.tolist() == [0, 4]
-    assert counts[0] / 100_000 == pytest.approx(0.25, abs=0.005)
 
 
 @pytest.mark.parametrize(("training", "share"), [(True, 0.3), (False, 0)])

@@ -11,11 +11,13 @@ from lightning_rul.common.cycles import HEALTH_STATES, MAX_RUL
 
 
 class BookNetwork(Backbone):
-    """Convolutions, a bidirectional LSTM and self-attention. With 17 inputs and its heads: 3,497,476 parameters.
+    """Convolutions, a bidirectional LSTM and self-attention.
+
+    With 17 inputs and its own heads it has 3,497,476 parameters.
 
     Args:
         channels: C.
-        dropout: After the first LSTM layer and each dense one. The convolutions drop half as much.
+        dropout: After the first LSTM layer and each dense one. Convolutions drop half as much.
     """
 
     def __init__(self, channels: int, dropout: float = 0.3) -> None:
@@ -26,9 +28,8 @@ class BookNetwork(Backbone):
             self.convolutions += nn.Sequential(
                 convolution, nn.BatchNorm1d(outputs), nn.ReLU(), nn.Dropout(dropout / 2)
             )
-        self.lower, self.upper = (
-            nn.LSTM(inputs, 256, batch_first=True, bidirectional=True) for inputs in (64, 512)
-        )
+        self.lower = nn.LSTM(64, 256, batch_first=True, bidirectional=True)
+        self.upper = nn.LSTM(512, 256, batch_first=True, bidirectional=True)
         self.attention = nn.MultiheadAttention(512, num_heads=8, batch_first=True)
         self.norm = nn.LayerNorm(512)
         self.dense = nn.Sequential()
@@ -37,35 +38,24 @@ class BookNetwork(Backbone):
 
     def forward(self, windows: Tensor) -> Tensor:
         states = run_lstm(self.lower, self.convolutions(windows.mT).mT)
-        states = run_lstm(
-            self.upper, drop(states, self.arguments["dropout"]) if self.training else states
-        )
+        states = nn.functional.dropout(states, self.arguments["dropout"], self.training)
+        states = run_lstm(self.upper, states)
         return self.dense(self.norm(states[:, -1] + attend_from_last(self.attention, states)))
 
     def heads(self) -> tuple[nn.Module, nn.Module]:
-        """The book's RUL head, which answers in cycles, and its health head."""
-        rul, health = (
-            _relu_layers(32, 64, 32, 16, 1),
-            _relu_layers(32, 32, 16, len(HEALTH_STATES))[:-1],
-        )
-        nn.init.constant_(
-            rul[-2].get_parameter("bias"), MAX_RUL / 2
-        )  # or the last ReLU can be dead from the start
+        """The layers of the book's RUL head, which answers in cycles, and of its health head."""
+        rul = _relu_layers(32, 64, 32, 16, 1)
+        health = _relu_layers(32, 32, 16, len(HEALTH_STATES))[:-1]
+        # With the usual bias, the last ReLU can be dead from the start.
+        nn.init.constant_(rul[-2].get_parameter("bias"), MAX_RUL / 2)
         return rul, health
 
 
-def drop(values: Tensor, share: float) -> Tensor:
-    """Dropout from uniform numbers, which a CPU can draw three times as fast as the Bernoulli ones of torch's own."""
-    return values * torch.rand_like(values, dtype=torch.float32).ge_(share).div_(1 - share).to(
-        values.dtype
-    )
-
-
 def attend_from_last(attention: nn.MultiheadAttention, states: Tensor) -> Tensor:
-    """[B, E] The last step of `attention(states, states, states)`, without keys or values for the other steps.
+    """[B, E] The last step of `attention(states, states, states)`, at a fraction of its cost.
 
-    With one query, the key projection folds into that query, and the value projection can follow the weighted sum.
-    The key bias adds the same to every score, so it drops out.
+    With one query, the key projection folds into that query, and the value projection can follow
+    the weighted sum. The key bias adds the same to every score, so it drops out.
     """
     query_weight, key_weight, value_weight = attention.in_proj_weight.view(
         3, attention.num_heads, -1, states.shape[2]
@@ -74,12 +64,12 @@ def attend_from_last(attention: nn.MultiheadAttention, states: Tensor) -> Tensor
     query = torch.einsum("be,hde->bhd", states[:, -1], query_weight) + query_bias
     folded = torch.einsum("bhd,hde->bhe", query * attention.head_dim**-0.5, key_weight)
     context = (folded @ states.mT).softmax(2) @ states
-    return attention.out_proj(
-        (torch.einsum("bhe,hde->bhd", context, value_weight) + value_bias).flatten(1)
-    )
+    values = torch.einsum("bhe,hde->bhd", context, value_weight) + value_bias
+    return attention.out_proj(values.flatten(1))
 
 
 def _relu_layers(*widths: int) -> nn.Sequential:
-    return nn.Sequential(
-        *(layer for pair in pairwise(widths) for layer in (nn.Linear(*pair), nn.ReLU()))
-    )
+    layers = nn.Sequential()
+    for inputs, outputs in pairwise(widths):
+        layers += nn.Sequential(nn.Linear(inputs, outputs), nn.ReLU())
+    return layers

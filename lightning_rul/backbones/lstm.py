@@ -30,7 +30,7 @@ class PlainLSTM(Backbone):
 
 
 def run_lstm(lstm: nn.LSTM, inputs: Tensor) -> Tensor:
-    """[B, T, H] The outputs of `lstm`, in fp32 where the CPU's LSTM kernel would refuse the half precision in use."""
+    """[B, T, H] The outputs of `lstm`, in fp32 if the CPU cannot run it in half precision."""
     if inputs.is_cpu and torch.is_autocast_enabled("cpu"):
         supported = torch.get_autocast_dtype("cpu") == torch.bfloat16 and cpu_has_bf16()
         with torch.autocast("cpu", enabled=supported):

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from lightning_rul.backbones.base import Backbone
+from lightning_rul.backbones.base import Backbone, Channels
 
 POOLS = 5
 
@@ -11,8 +11,9 @@ POOLS = 5
 class PooledMLP(Backbone):
     """A small residual MLP on learnt health indices, now and as means over stretches of the past.
 
-    An index is a weighted sum of the sensors. The same weights serve every stretch, so a few lives suffice to learn
-    them. History channels bring the means with them, and then only a window's last row is read.
+    An index is a weighted sum of the sensors. The same weights serve every stretch, so a few lives
+    suffice to learn them. History channels already hold such means, so with them only a window's
+    last row is read.
 
     Args:
         channels: C.
@@ -26,10 +27,10 @@ class PooledMLP(Backbone):
         self, channels: int, width: int = 64, depth: int = 2, indices: int = 6, dropout: float = 0.0
     ) -> None:
         super().__init__(width=width, depth=depth, indices=indices, dropout=dropout)
-        sensors, self.clocks = (
-            getattr(channels, "sensors", channels),
-            getattr(channels, "clocks", 0),
-        )
+        if not isinstance(channels, Channels):
+            channels = Channels.of(channels, sensors=channels, clocks=0)
+        sensors = channels.sensors
+        self.clocks = channels.clocks
         self.last_row_only = channels > sensors
         groups = (channels - self.clocks) // sensors if self.last_row_only else 1 + POOLS
         self.indices = nn.Parameter(torch.randn(sensors, indices) / sensors**0.5)
@@ -38,15 +39,14 @@ class PooledMLP(Backbone):
         self.activation = nn.Sequential(nn.GELU(), nn.Dropout(dropout)) if dropout else nn.GELU()
 
     def forward(self, windows: Tensor) -> Tensor:
-        inputs = (
-            windows[:, -1]
-            if self.last_row_only
-            else torch.cat([windows[:, -1], _pooled(windows).flatten(1)], 1)
-        )
-        # The indices are folded into the first layer: that is twice as fast as computing them for every sample.
-        weight, split = self.entry.weight, self.entry.in_features - self.clocks
-        per_sensor = weight[:, :split].unflatten(1, (-1, self.indices.shape[1])) @ self.indices.T
-        weight = torch.cat([per_sensor.flatten(1), weight[:, split:]], 1)
+        inputs = windows[:, -1]
+        if not self.last_row_only:
+            inputs = torch.cat([inputs, _pooled(windows).flatten(1)], 1)
+        # Folding the indices into the first layer is twice as fast as computing them per sample.
+        index_inputs = self.entry.in_features - self.clocks
+        per_index = self.entry.weight[:, :index_inputs].unflatten(1, (-1, self.indices.shape[1]))
+        per_sensor = per_index @ self.indices.T
+        weight = torch.cat([per_sensor.flatten(1), self.entry.weight[:, index_inputs:]], 1)
         features = self.activation(nn.functional.linear(inputs, weight, self.entry.bias))
         for layer in self.layers:
             features = features + self.activation(layer(features))

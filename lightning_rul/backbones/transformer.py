@@ -39,4 +39,5 @@ class PlainTransformer(Backbone):
         width = self.entry.out_features
         frequencies = 1000 ** -(torch.arange(0, width, 2, device=windows.device) / width)
         angles = torch.arange(windows.shape[1], device=windows.device)[:, None] * frequencies
-        return self.encoder(self.entry(windows) + torch.cat([angles.sin(), angles.cos()], 1))[:, -1]
+        positions = torch.cat([angles.sin(), angles.cos()], 1)
+        return self.encoder(self.entry(windows) + positions)[:, -1]

@@ -32,7 +32,7 @@ class Figures(pl.Callback):
 
     def on_train_end(self, trainer: pl.Trainer, pl_module: Any) -> None:
         for writer in tensorboards(trainer) if pl_module.scores else ():
-            known = pl_module.outcomes[pl_module.outcomes.exact]
+            known = pl_module.outcomes[pl_module.outcomes.observed]
             every = len(known.rul) // POINTS + 1
             axes = _axes("predicted RUL", f"Validation units: {pl_module.data.label}")
             axes.plot(known.label[::every], known.prediction[::every], ".", markersize=3, alpha=0.3)

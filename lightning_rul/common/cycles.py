@@ -1,13 +1,15 @@
 """The turbofan scale on which defaults are stated.
 
-A default given in cycles holds for a cap of 125 and is multiplied by `time_scale` for any other, so a
-table in hours trains the same model as that table in cycles.
+A default given in cycles holds for a cap of 125 and is multiplied by `time_scale` for any other,
+so a table in hours trains the same model as that table in cycles.
 """
 
 MAX_RUL = 125.0
 HEALTH_STATES = ("healthy", "degrading", "critical")
-HEALTH_THRESHOLDS = (80.0, 30.0)
-NASA_EARLY, NASA_LATE = 13.0, 10.0
+DEGRADING_RUL = 80.0
+CRITICAL_RUL = 30.0
+NASA_EARLY = 13.0
+NASA_LATE = 10.0
 
 
 def time_scale(max_rul: float) -> float:

@@ -11,7 +11,7 @@ from lightning_rul.errors import require
 
 @contextmanager
 def atomic(path: str | Path) -> Iterator[Path]:
-    """Yield a sibling of `path` to write to; it takes the place of `path` if the block succeeds."""
+    """Yield a sibling of `path` to write to. It replaces `path` if the block succeeds."""
     path = Path(path)
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.tmp")
@@ -25,7 +25,7 @@ def atomic(path: str | Path) -> Iterator[Path]:
 
 
 def check_output(output: str | Path, suffix: str, *inputs: str | Path) -> None:
-    """Refuse an `output` that is one of the `inputs` by any name, a folder, or named like another kind of file."""
+    """Refuse an `output` that is a folder, one of the `inputs`, or of another kind of file."""
     output = Path(output)
     require(not output.is_dir(), f"--output {output} is a folder. Give the name of a file.")
     for path in map(Path, inputs):

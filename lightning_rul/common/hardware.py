@@ -7,6 +7,6 @@ import torch
 
 @cache
 def cpu_has_bf16() -> bool:
-    """Whether the CPU has x86 bfloat16 instructions. Without them bf16 is slower than fp32, and an LSTM can fail."""
+    """Whether the CPU has x86 bfloat16 instructions. Without them, bf16 is slow or fails."""
     capabilities = torch.cpu.get_capabilities()
     return bool(capabilities.get("avx512_bf16") or capabilities.get("amx_bf16"))

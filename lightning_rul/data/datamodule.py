@@ -13,7 +13,7 @@ import pytorch_lightning as pl
 import torch
 from torch import Tensor
 
-from lightning_rul.common.cycles import HEALTH_THRESHOLDS, MAX_RUL, time_scale
+from lightning_rul.common.cycles import CRITICAL_RUL, DEGRADING_RUL, MAX_RUL, time_scale
 from lightning_rul.data.held_out import HeldOut
 from lightning_rul.data.plain import config_of
 from lightning_rul.data.split import hold_out, keep_sides
@@ -155,7 +155,8 @@ class WindowDataModule(pl.LightningDataModule, ABC):
         cap = float(self.max_rul or self.default_cap())
         thresholds = [
             float(value)
-            for value in self.thresholds or (t * time_scale(cap) for t in HEALTH_THRESHOLDS)
+            for value in self.thresholds
+            or (t * time_scale(cap) for t in (DEGRADING_RUL, CRITICAL_RUL))
         ]
         require(
             len(thresholds) == 2 and cap > thresholds[0] > thresholds[1] >= 0,

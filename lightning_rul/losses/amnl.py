@@ -18,22 +18,24 @@ def linear_decay_weight(target: Tensor, max_rul: float = MAX_RUL) -> Tensor:
 
 
 def make_amnl(weight_fn: WeightFn) -> Callable[[Tensor, Tensor], Tensor]:
-    """The loss mean(w(target) (pred - target)^2), for `pred` and `target` each of shape (B,) or (B, 1)."""
+    """The loss mean(w(target) (pred - target)^2). `pred` and `target` are each (B,) or (B, 1)."""
 
     def loss(pred: Tensor, target: Tensor) -> Tensor:
+        allowed_shapes = {(target.numel(),), (target.numel(), 1)}
         require(
-            {tuple(pred.shape), tuple(target.shape)} <= {(target.numel(),), (target.numel(), 1)},
-            f"pred and target must be (B,) or (B, 1) with one B, not {tuple(pred.shape)} and {tuple(target.shape)}.",
+            {tuple(pred.shape), tuple(target.shape)} <= allowed_shapes,
+            "pred and target must be (B,) or (B, 1) with one B, "
+            f"not {tuple(pred.shape)} and {tuple(target.shape)}.",
         )
-        precise = torch.promote_types(
-            pred.dtype, torch.float32
-        )  # squared cycles overflow half precision
-        pred, target = pred.flatten().to(precise), target.flatten().to(precise)
+        # Squared cycles overflow half precision.
+        dtype = torch.promote_types(pred.dtype, torch.float32)
+        pred = pred.flatten().to(dtype)
+        target = target.flatten().to(dtype)
         return (weigh(weight_fn, target) * SquaredError()(pred - target)).mean()
 
     return loss
 
 
 def amnl_loss(pred: Tensor, target: Tensor, w_max: float = 2.0, max_rul: float = MAX_RUL) -> Tensor:
-    """The mean squared error under the linear weight. The mean is over samples, not over their weights."""
+    """The squared error under the linear weight, as a plain mean: not divided by the weights."""
     return make_amnl(LinearDecay(w_max, max_rul))(pred, target)

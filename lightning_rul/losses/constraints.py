@@ -2,6 +2,7 @@
 
 import inspect
 from dataclasses import dataclass
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -12,6 +13,7 @@ from lightning_rul.losses.weight_fn import WeightFn, weigh, with_cap
 POINTS = 5001
 TOLERANCE = 1e-6
 STEEPEST = 100  # per cap: the whole range from 2 to 1 within 1% of it
+CAP_AND_LEVELS = ("max_rul", "w_max", "w0")
 
 
 @dataclass(frozen=True)
@@ -27,49 +29,47 @@ class Constraint:
         return self.failure is None
 
     def __str__(self) -> str:
-        return f"{self.name}: {'holds' if self.holds else f'fails, {self.failure}'}"
+        verdict = "holds" if self.holds else f"fails, {self.failure}"
+        return f"{self.name}: {verdict}"
 
 
 def check_constraints(weight_fn: WeightFn, max_rul: float = MAX_RUL) -> list[Constraint]:
     """Check `weight_fn` on RULs from 0 to `max_rul`.
 
-    The fourth property, no parameters beyond the cap, is read from the signature, so constants written into a
-    function's body go unseen. A parameter that only sets a level (`w_max`, `w0`) is left to the second property.
+    The fourth property, no parameters beyond the cap, is read from the signature, so constants
+    written into a function's body go unseen. A parameter that only sets a level (`w_max`, `w0`) is
+    left to the second property.
     """
     rul = torch.linspace(0, max_rul, POINTS, dtype=torch.float64).float()
     weight = weigh(with_cap(weight_fn, max_rul), rul).double()
-    rise, outside = weight.diff(), ~((weight - 1.5).abs() <= 0.5 + TOLERANCE)
-    steep = ~(rise.abs() * (POINTS - 1) <= STEEPEST)
-    extra = _shape_parameters(weight_fn)
+    # The comparisons are negated so that NaN fails them.
+    outside = ~((weight - 1.5).abs() <= 0.5 + TOLERANCE)
+    steep = ~(weight.diff().abs() * (POINTS - 1) <= STEEPEST)
+    rising = weight.diff() > TOLERANCE
+    span = f"it spans {weight.min():.4g} to {weight.max():.4g}, outside"
+    extra = ", ".join(_shape_parameters(weight_fn))
     return [
-        Constraint("non-increasing", _where("it rises", rise > TOLERANCE, rul[1:])),
-        Constraint(
-            "within [1, 2]",
-            _where(f"it spans {weight.min():.4g} to {weight.max():.4g}, outside", outside, rul),
-        ),
-        Constraint("continuous with bounded slope", _where("it jumps", steep, rul[1:])),
-        Constraint("no parameters beyond the cap", f"it has {', '.join(extra)}" if extra else None),
+        Constraint("non-increasing", _failure("it rises", rul[1:][rising])),
+        Constraint("within [1, 2]", _failure(span, rul[outside])),
+        Constraint("continuous with bounded slope", _failure("it jumps", rul[1:][steep])),
+        Constraint("no parameters beyond the cap", f"it has {extra}" if extra else None),
     ]
 
 
-def _where(what: str, fails: Tensor, rul: Tensor) -> str | None:
-    if not fails.any():
+def _failure(what: str, failing_ruls: Tensor) -> str | None:
+    if len(failing_ruls) == 0:
         return None
-    first, last = rul[fails][[0, -1]].tolist()
-    return f"{what} at RUL {first:.4g}" + (f" to {last:.4g}" if last > first else "")
+    first, last = failing_ruls[[0, -1]].tolist()
+    if first == last:
+        return f"{what} at RUL {first:.4g}"
+    return f"{what} at RUL {first:.4g} to {last:.4g}"
 
 
 def _shape_parameters(weight_fn: WeightFn) -> list[str]:
     if inspect.isbuiltin(weight_fn):
         return []
-    is_function = inspect.isroutine(weight_fn) or hasattr(weight_fn, "keywords")
-    names = (
-        list(inspect.signature(weight_fn).parameters)[1:]
-        if is_function
-        else getattr(weight_fn, "__dict__", ())
-    )
-    return [
-        name
-        for name in names
-        if name not in ("max_rul", "w_max", "w0") and not name.startswith("_")
-    ]
+    if inspect.isroutine(weight_fn) or isinstance(weight_fn, partial):
+        names = list(inspect.signature(weight_fn).parameters)[1:]
+    else:
+        names = list(getattr(weight_fn, "__dict__", ()))
+    return [name for name in names if name not in CAP_AND_LEVELS and not name.startswith("_")]

@@ -1,4 +1,4 @@
-"""What a miss d = prediction - truth costs, sample by sample. d is in cycles: 1/125 of the cap."""
+"""What a miss d = prediction - truth costs. d is in cycles: 1/125 of the cap."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from lightning_rul.common.cycles import NASA_EARLY, NASA_LATE
+from lightning_rul.common.formulas import nasa_exponent
 from lightning_rul.errors import require
 
 
@@ -28,12 +29,12 @@ class SquaredError(RULError):
 
 @dataclass(frozen=True)
 class NASAError(RULError):
-    """The NASA score, exp(-d / early) - 1 if early and exp(d / late) - 1 if late: it makes a model cautious.
+    """The NASA score: exp(-d / early) - 1 if early, exp(d / late) - 1 if late. It brings caution.
 
     Args:
         early: The scale of early misses.
         late: The scale of late misses. The smaller, the dearer.
-        linear_above: The exponent from which the cost follows its tangent, so that gradients stay finite.
+        linear_above: The exponent from which the cost is linear, to keep gradients finite.
     """
 
     early: float = NASA_EARLY
@@ -45,7 +46,7 @@ class NASAError(RULError):
         require(0 < self.linear_above <= 30, "NASAError needs linear_above between 0 and 30.")
 
     def __call__(self, miss: Tensor) -> Tensor:
-        exponent = torch.where(miss < 0, -miss / self.early, miss / self.late)
+        exponent = nasa_exponent(miss, self.early, self.late)
         curved = exponent.clamp(max=self.linear_above)
         return curved.exp() * (1 + exponent - curved) - 1
 
@@ -70,6 +71,5 @@ class FocalError(RULError):
 
     def __call__(self, miss: Tensor) -> Tensor:
         hardness = -torch.expm1(-miss.abs() / self.scale)
-        return (
-            hardness.clamp(min=1e-12).pow(self.gamma) * miss.square()
-        )  # a root's slope at 0 is infinite
+        hardness = hardness.clamp(min=1e-12)  # a root's slope at 0 is infinite
+        return hardness.pow(self.gamma) * miss.square()

@@ -10,11 +10,13 @@ from lightning_rul.common.cycles import MAX_RUL, time_scale
 from lightning_rul.errors import require
 from lightning_rul.losses.weight_fn import WeightFn, with_cap
 
-STABLE_W_MAX, MARGINAL_W_MAX = 3, 5  # the book's regimes
+# The book's regimes.
+STABLE_W_MAX = 3
+MARGINAL_W_MAX = 5
 
 
 class Schedule(ABC):
-    """A weight for each RUL. Any callable serves as well; a subclass can be named in YAML without its module."""
+    """A weight for each RUL. Any callable serves too, but a subclass has a bare name in YAML."""
 
     max_rul: float | None = None  # a module sets it to the data's cap, unless the user has
 
@@ -61,7 +63,8 @@ class LinearDecay(Schedule):
     def __init__(self, w_max: float = 2.0, max_rul: float | None = None) -> None:
         require(1 <= w_max < math.inf, f"w_max must be 1 or more, not {w_max}.")
         require(max_rul is None or max_rul > 0, f"max_rul must be above 0, not {max_rul}.")
-        self.w_max, self.max_rul = w_max, max_rul
+        self.w_max = w_max
+        self.max_rul = max_rul
 
     def __call__(self, rul: Tensor) -> Tensor:
         return self.w_max - rul.clamp(0, self.cap) * ((self.w_max - 1) / self.cap)
@@ -71,9 +74,10 @@ class LinearDecay(Schedule):
         """What the book says of this w_max."""
         if self.w_max <= STABLE_W_MAX:
             return "the book's stable regime"
+        regime = "marginal" if self.w_max <= MARGINAL_W_MAX else "unstable"
         return (
-            f"the book's {'marginal' if self.w_max <= MARGINAL_W_MAX else 'unstable'} regime; "
-            f"above {STABLE_W_MAX} it advises --model.error NASAError or FocalError in place of a larger weight"
+            f"the book's {regime} regime; above {STABLE_W_MAX} it advises "
+            "--model.error NASAError or FocalError in place of a larger weight"
         )
 
 
@@ -105,7 +109,8 @@ class ExponentialDecay(Schedule):
     """
 
     def __init__(self, beta: float = 2.0, max_rul: float | None = None) -> None:
-        self.beta, self.max_rul = beta, max_rul
+        self.beta = beta
+        self.max_rul = max_rul
 
     def __call__(self, rul: Tensor) -> Tensor:
         return 1 + torch.exp(-self.beta * rul / self.cap)
@@ -123,7 +128,9 @@ class SigmoidDecay(Schedule):
     def __init__(
         self, k: float | None = None, y_mid: float | None = None, max_rul: float | None = None
     ) -> None:
-        self.k, self.y_mid, self.max_rul = k, y_mid, max_rul
+        self.k = k
+        self.y_mid = y_mid
+        self.max_rul = max_rul
 
     def __call__(self, rul: Tensor) -> Tensor:
         k = 0.1 / time_scale(self.cap) if self.k is None else self.k
@@ -143,7 +150,9 @@ class Step(Schedule):
     def __init__(
         self, w_max: float = 2.0, threshold: float | None = None, max_rul: float | None = None
     ) -> None:
-        self.w_max, self.threshold, self.max_rul = w_max, threshold, max_rul
+        self.w_max = w_max
+        self.threshold = threshold
+        self.max_rul = max_rul
 
     def __call__(self, rul: Tensor) -> Tensor:
         threshold = 50 * time_scale(self.cap) if self.threshold is None else self.threshold
@@ -151,7 +160,7 @@ class Step(Schedule):
 
 
 class Flipped(Schedule):
-    """w = schedule(limit - y), for targets whose danger lies at high values, such as a crack's length.
+    """w = schedule(limit - y), for a target that is dangerous when high, like a crack's length.
 
     Args:
         schedule: The weights to flip. Its R is the limit, unless it has its own.
@@ -161,7 +170,8 @@ class Flipped(Schedule):
     def __init__(
         self, schedule: Schedule | WeightFn = LinearDecay(), limit: float | None = None
     ) -> None:
-        self.schedule, self.limit = schedule, limit
+        self.schedule = schedule
+        self.limit = limit
 
     def __call__(self, rul: Tensor) -> Tensor:
         limit = self.cap if self.limit is None else self.limit

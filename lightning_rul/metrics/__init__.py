@@ -9,9 +9,10 @@ from lightning_rul.metrics.lives import (
 )
 from lightning_rul.metrics.scores import MaintenanceRule, Outcomes
 from lightning_rul.metrics.stability import OvershootTracker, stability_stats
-from lightning_rul.metrics.windows import LateShare, NASAScore, NearFailureRMSE
+from lightning_rul.metrics.windows import RMSE, LateShare, NASAScore, NearFailureRMSE
 
 __all__ = [
+    "RMSE",
     "AlphaLambda",
     "LateShare",
     "LeadTime",

@@ -1,11 +1,11 @@
 """The figures that validation and testing report."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
-from torchmetrics import MeanAbsoluteError, MeanSquaredError, Metric
+from torchmetrics import MeanAbsoluteError, Metric
 from torchmetrics.classification import MulticlassAccuracy, MulticlassF1Score
 
 from lightning_rul.common.cycles import HEALTH_STATES, time_scale
@@ -17,7 +17,9 @@ from lightning_rul.metrics.lives import (
     MissedFailures,
     PrognosticHorizon,
 )
-from lightning_rul.metrics.windows import LateShare, NASAScore, NearFailureRMSE, nasa_terms
+from lightning_rul.metrics.windows import RMSE, LateShare, NASAScore, WindowMetric
+
+ACT_BELOW = 20  # cycles
 
 
 @dataclass(frozen=True)
@@ -40,9 +42,16 @@ class MaintenanceRule:
         require(self.cost_ratio > 0, f"cost_ratio must be above 0, not {self.cost_ratio}.")
 
 
+class LifeTotals(NamedTuple):
+    """What each life adds to a metric."""
+
+    sums: Tensor  # [U] of its terms
+    counts: Tensor  # [U] of its terms
+
+
 @dataclass(frozen=True)
 class Outcomes:
-    """Predictions beside the truth for M windows of all ranks, life after life and in order of time."""
+    """Predictions beside the truth for M windows, life after life and in order of time."""
 
     max_rul: float
     critical: float  # the RUL from which a unit is near failure
@@ -67,74 +76,78 @@ class Outcomes:
         return self.rul.clamp(max=self.max_rul)
 
     @property
-    def exact(self) -> Tensor:
-        """[M] Whether the label is more than a lower bound."""
+    def observed(self) -> Tensor:
+        """[M] Whether the label is the true value, and not only a lower bound."""
         return self.failed | (self.rul >= self.max_rul)
 
     @property
-    def credited(self) -> Tensor:
-        """[M] The prediction, or the label where that is a lower bound which the prediction respects."""
-        return torch.where(self.exact, self.prediction, self.prediction.minimum(self.label))
-
-    @property
-    def near_failure(self) -> Tensor:
-        """[M] Whether the unit is known to be critical."""
-        return self.exact & (self.label <= self.critical)
+    def scored_prediction(self) -> Tensor:
+        """[M] The prediction. One above a label that is only a lower bound counts as right."""
+        return torch.where(self.observed, self.prediction, self.prediction.minimum(self.label))
 
     def last_windows(self) -> "Outcomes":
-        """The last window of each life whose later failure is known. One at the failure itself would test nothing."""
-        last = self[self.life.unique_consecutive(return_counts=True)[1].cumsum(0) - 1]
-        return last[last.exact & (last.rul > 0)]
+        """The last window of each life whose failure is known and still to come."""
+        last = self[self._windows_per_life().cumsum(0) - 1]
+        return last[last.observed & (last.rul > 0)]
 
     def window_scores(self) -> dict[str, float]:
-        """Errors against capped labels. Those that need the exact truth leave out censored rows."""
-        known = self[self.exact]
-        near, below_cap = self[self.near_failure], known.label < self.max_rul
-        errors = self.credited.double(), self.label.double()
-        health = known.predicted_health, known.health
-        return _computed(
-            rmse=(MeanSquaredError(squared=False).set_dtype(torch.float64), *errors),
-            mae=(MeanAbsoluteError().set_dtype(torch.float64), *errors),
-            nasa_score=(NASAScore(time_scale(self.max_rul)), *errors),
-            rmse_near_failure=(NearFailureRMSE(self.critical), near.prediction, near.label),
-            late_share=(LateShare(), known.prediction[below_cap], known.label[below_cap]),
-            health_accuracy=(MulticlassAccuracy(len(HEALTH_STATES), average="micro"), *health),
-            health_f1=(MulticlassF1Score(len(HEALTH_STATES), average="macro"), *health),
-        )
+        """Errors against capped labels. Those that need the true value leave out censored rows."""
+        prediction = self.scored_prediction.double()
+        label = self.label.double()
+        scores = {}
+        for name, (metric, rows) in self._window_metrics().items():
+            scores |= _score(name, metric, prediction[rows], label[rows])
+        scores |= _score("mae", MeanAbsoluteError().set_dtype(torch.float64), prediction, label)
+        below_cap = self.observed & (self.label < self.max_rul)
+        scores |= _score("late_share", LateShare(), prediction[below_cap], label[below_cap])
 
-    def terms(self) -> dict[str, tuple[Tensor, Tensor]]:
-        """For the `window_scores` that are made of sums: what each window adds [M], and whether it counts [M]."""
-        miss, near = self.credited.double() - self.label.double(), self.near_failure.double()
+        health = self.predicted_health[self.observed], self.health[self.observed]
+        states = len(HEALTH_STATES)
+        scores |= _score("health_accuracy", MulticlassAccuracy(states, average="micro"), *health)
+        scores |= _score("health_f1", MulticlassF1Score(states, average="macro"), *health)
+        return scores
+
+    def totals_by_life(self) -> dict[str, LifeTotals]:
+        """What each life adds to the RMSEs and to the NASA score."""
+        miss = self.scored_prediction.double() - self.label.double()
         return {
-            "rmse": (miss.square(), torch.ones_like(miss)),
-            "rmse_near_failure": (miss.square() * near, near),
-            "nasa_score": (nasa_terms(miss / time_scale(self.max_rul)), torch.ones_like(miss)),
+            name: LifeTotals(
+                sums=self.life.bincount(metric.terms(miss) * rows),
+                counts=self.life.bincount(rows.double()),
+            )
+            for name, (metric, rows) in self._window_metrics().items()
         }
 
     def uncapped_scores(self) -> dict[str, float]:
         """Errors against the labels as they were before capping."""
-        errors = self.prediction[self.failed].double(), self.rul[self.failed].double()
-        return _computed(
-            rmse_uncapped=(MeanSquaredError(squared=False).set_dtype(torch.float64), *errors),
-            nasa_score_uncapped=(NASAScore(time_scale(self.max_rul)), *errors),
-        )
+        failed = self[self.failed]
+        nasa_score = NASAScore(time_scale(self.max_rul))
+        scores = _score("rmse_uncapped", RMSE(), failed.prediction, failed.rul)
+        return scores | _score("nasa_score_uncapped", nasa_score, failed.prediction, failed.rul)
 
     def interval_scores(self) -> dict[str, float]:
         """How often the intervals hold the capped label, and how wide they are."""
-        known = self[self.exact]
-        inside, width = (
-            (known.low <= known.label) & (known.label <= known.high),
-            known.high - known.low,
-        )
-        return (
-            {"coverage": inside.double().mean().item(), "interval_width": width.mean().item()}
-            if len(width)
-            else {}
-        )
+        if not self.observed.any():
+            return {}
+        known = self[self.observed]
+        inside = (known.low <= known.label) & (known.label <= known.high)
+        return {
+            "coverage": inside.double().mean().item(),
+            "interval_width": (known.high - known.low).mean().item(),
+        }
 
     def life_scores(self, rule: MaintenanceRule) -> dict[str, float]:
         """What a planner asks of the lives that failed."""
-        act_below = rule.act_below or 20 * time_scale(self.max_rul)
+        if not self.failed.any():
+            return {}
+        act_below = rule.act_below or ACT_BELOW * time_scale(self.max_rul)
+        failed = self[self.failed]
+        lengths = failed._windows_per_life().tolist()
+        lives = zip(failed.prediction.split(lengths), failed.rul.split(lengths), strict=True)
+        # A record that stops well before its failure cannot show when the rule would have acted.
+        whole_lives = [(prediction, rul) for prediction, rul in lives if rul[-1] < act_below]
+        if not whole_lives:
+            return {}
         metrics: dict[str, Metric] = {
             "alpha_lambda": AlphaLambda(max_rul=self.max_rul),
             "prognostic_horizon": PrognosticHorizon(max_rul=self.max_rul),
@@ -142,27 +155,31 @@ class Outcomes:
             "missed_failures": MissedFailures(act_below),
             "maintenance_cost": MaintenanceCost(act_below, rule.cost_ratio),
         }
-        failed = self[self.failed]
-        rows = failed.life.unique_consecutive(return_counts=True)[1].tolist()
-        # A record that stops well before its failure cannot show when the rule would have acted.
-        lives = (
-            zip(failed.prediction.split(rows), failed.rul.split(rows), strict=True) if rows else ()
-        )
-        whole = [(prediction, rul) for prediction, rul in lives if rul[-1] < act_below]
-        return {name: _value(metric, whole) for name, metric in metrics.items() if whole}
+        return {name: _compute(metric, whole_lives) for name, metric in metrics.items()}
+
+    def _window_metrics(self) -> dict[str, tuple[WindowMetric, Tensor]]:
+        """The metrics that studies compare life by life, each with the rows [M] that count."""
+        every_row = torch.ones_like(self.failed)
+        near_failure = self.observed & (self.label <= self.critical)
+        return {
+            "rmse": (RMSE(), every_row),
+            "nasa_score": (NASAScore(time_scale(self.max_rul)), every_row),
+            "rmse_near_failure": (RMSE(), near_failure),
+        }
+
+    def _windows_per_life(self) -> Tensor:
+        return self.life.unique_consecutive(return_counts=True)[1]
 
 
-def _value(metric: Metric, updates: list[tuple[Tensor, Tensor]]) -> float:
+def _score(name: str, metric: Metric, preds: Tensor, target: Tensor) -> dict[str, float]:
+    """The value of `metric` under `name`, or nothing if there are no rows."""
+    if len(preds) == 0:
+        return {}
+    return {name: _compute(metric, [(preds, target)])}
+
+
+def _compute(metric: Metric, updates: list[tuple[Tensor, Tensor]]) -> float:
     metric.distributed_available_fn = lambda: False  # every rank already holds all outcomes
     for preds, target in updates:
         metric.update(preds, target)
     return float(metric.compute())
-
-
-def _computed(**metrics: tuple[Metric, Tensor, Tensor]) -> dict[str, float]:
-    """The value of each metric that has rows."""
-    return {
-        name: _value(metric, [(preds, target)])
-        for name, (metric, preds, target) in metrics.items()
-        if len(preds)
-    }

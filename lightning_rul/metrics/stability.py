@@ -5,9 +5,11 @@ from torch import Tensor
 
 from lightning_rul.errors import require
 
+TINY = 1e-12  # the floor of a denominator
+
 
 def stability_stats(gradients: Tensor) -> dict[str, float]:
-    """`std` (population), `p99` and `p99_over_median` of the magnitudes of per-sample `gradients`."""
+    """`std` (population), `p99` and `p99_over_median` of the sizes of per-sample `gradients`."""
     magnitudes = torch.as_tensor(gradients).detach().flatten().abs()
     require(
         len(magnitudes) and magnitudes.isfinite().all(),
@@ -17,31 +19,31 @@ def stability_stats(gradients: Tensor) -> dict[str, float]:
 
 
 def tail_statistics(magnitudes: Tensor) -> dict[str, Tensor]:
-    """The `stability_stats` of each row of `magnitudes` [..., B]. NaN marks a place without a sample."""
-    ordered, last = (
-        magnitudes.sort().values,
-        (~magnitudes.isnan()).sum(-1, keepdim=True).clamp(min=1) - 1,
-    )
+    """The `stability_stats` of each row of `magnitudes` [..., B]. NaN marks a missing sample."""
+    ordered = magnitudes.sort().values
+    samples = (~magnitudes.isnan()).sum(-1, keepdim=True)
+    last_rank = (samples.clamp(min=1) - 1).to(ordered.dtype)
 
     def quantile(level: float) -> Tensor:  # torch.nanquantile makes the host wait for the device
-        rank = level * last.to(ordered.dtype)
-        below, above = (ordered.gather(-1, index.long()) for index in (rank.floor(), rank.ceil()))
+        rank = level * last_rank
+        below = ordered.gather(-1, rank.floor().long())
+        above = ordered.gather(-1, rank.ceil().long())
         return below.lerp(above, rank.frac())[..., 0]
 
     std = (magnitudes - magnitudes.nanmean(-1, keepdim=True)).square().nanmean(-1).sqrt()
     p99 = quantile(0.99)
-    return {"std": std, "p99": p99, "p99_over_median": p99 / quantile(0.5).clamp(min=1e-12)}
+    return {"std": std, "p99": p99, "p99_over_median": p99 / quantile(0.5).clamp(min=TINY)}
 
 
 class OvershootTracker:
     """Follows a loss curve, given in pieces, and measures at each step how far it has overshot.
 
-    `peak_over_final` is (peak - latest) / latest of the raw losses: the book's figure, which is large even if the loss
-    only falls. `rebound` is the largest rise of the smoothed loss above its own running minimum, relative to that
-    minimum: 0 if the loss only falls.
+    `peak_over_final` is (peak - latest) / latest of the raw losses: the book's figure, which is
+    large even if the loss only falls. `rebound` is the largest rise of the smoothed loss above its
+    own running minimum, relative to that minimum: 0 if the loss only falls.
 
     Args:
-        smoothing: Steps in the trailing mean. Until there are that many, it is the mean of all so far.
+        smoothing: Steps in the trailing mean. Until there are that many, all so far count.
     """
 
     def __init__(self, smoothing: int = 50) -> None:
@@ -57,10 +59,11 @@ class OvershootTracker:
         total = torch.cat([curve.new_zeros(1), curve.cumsum(0)])
         stop = torch.arange(len(curve) - len(losses), len(curve), device=losses.device) + 1
         start = (stop - self.smoothing).clamp(min=0)
-        smooth = (total[stop] - total[start]) / (stop - start)
+        smoothed = (total[stop] - total[start]) / (stop - start)
+
         peak = losses.cummax(0).values.clamp(min=past.get("peak", losses[:1]))
-        low = smooth.cummin(0).values.clamp(max=past.get("low", smooth[:1]))
-        rise = _relative(smooth, low)
+        low = smoothed.cummin(0).values.clamp(max=past.get("low", smoothed[:1]))
+        rise = _relative_excess(smoothed, low)
         rebound = rise.cummax(0).values.clamp(min=past.get("rebound", rise[:1]))
         self.state = {
             "recent": curve[-self.smoothing :],
@@ -68,8 +71,8 @@ class OvershootTracker:
             "low": low[-1:],
             "rebound": rebound[-1:],
         }
-        return {"peak_over_final": _relative(peak, losses), "rebound": rebound}
+        return {"peak_over_final": _relative_excess(peak, losses), "rebound": rebound}
 
 
-def _relative(high: Tensor, low: Tensor) -> Tensor:
-    return (high - low) / low.abs().clamp(min=1e-12)
+def _relative_excess(high: Tensor, low: Tensor) -> Tensor:
+    return (high - low) / low.abs().clamp(min=TINY)

@@ -96,11 +96,8 @@ def _train_and_score(run: Run) -> dict[str, Any]:
 def _by_unit(stage: str, outcomes: Outcomes) -> dict[str, dict[str, list[float]]]:
     """For each metric that intervals cover, each life's sum of terms and its number of terms."""
     return {
-        f"{stage}/{name}": {
-            "sum": outcomes.life.bincount(sums).tolist(),
-            "count": outcomes.life.bincount(n).tolist(),
-        }
-        for name, (sums, n) in outcomes.terms().items()
+        f"{stage}/{name}": {"sum": totals.sums.tolist(), "count": totals.counts.tolist()}
+        for name, totals in outcomes.totals_by_life().items()
     }
 
 

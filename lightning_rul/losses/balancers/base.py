@@ -27,21 +27,20 @@ class Tasks:
 
     @cached_property
     def gradients(self) -> Tensor:
-        """[2, P] Each task's gradient on the shared parameters: of the global batch, unweighted and unscaled."""
+        """[2, P] Each task's unweighted, unscaled gradient on `shared`, over the global batch."""
         shared = [parameter for parameter in self.shared if parameter.requires_grad]
         require(shared, "Task gradients need a backbone with trainable parameters.")
         with torch.autocast(self.losses.device.type, enabled=False):
-            each = [
+            per_task = [
                 torch.autograd.grad(loss, shared, retain_graph=True, materialize_grads=True)
                 for loss in self.losses
             ]
-        return self.mean_over_ranks(
-            torch.stack([torch.cat([part.flatten() for part in task]) for task in each])
-        )
+        vectors = [torch.cat([part.flatten() for part in task]) for task in per_task]
+        return self.mean_over_ranks(torch.stack(vectors))
 
 
 class Balancer(nn.Module, ABC):
-    """Turns the task losses into one. Its buffers are saved with a checkpoint, and its parameters are trained."""
+    """Turns the task losses into one. Its buffers are saved, and its parameters are trained."""
 
     @abstractmethod
     def forward(self, tasks: Tasks) -> tuple[Tensor, Tensor]:

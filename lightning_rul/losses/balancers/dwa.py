@@ -8,7 +8,7 @@ from lightning_rul.losses.balancers.base import Balancer, Tasks
 
 
 class DWA(Balancer):
-    """softmax(r / temperature), where r is a task's mean loss in the last epoch over that in the one before.
+    """softmax(r / temperature), where r is a task's loss in the last epoch over the one before.
 
     The weights sum to 1, like `lam_hs` and its complement, and not to 2 as in the paper.
 

@@ -8,7 +8,7 @@ from lightning_rul.losses.balancers.base import Balancer, Tasks
 
 
 class GABA(Balancer):
-    """Each task's weight is the other's share of the gradient norm, averaged over time, floored and renormalised.
+    """Each task's weight is the other's share of the gradient norm, averaged and floored.
 
     Args:
         warmup_steps: Steps with equal weights.
@@ -23,7 +23,9 @@ class GABA(Balancer):
         require(
             0 <= beta < 1 and 0 <= floor <= 0.5, "GABA needs beta in [0, 1) and floor in [0, 0.5]."
         )
-        self.warmup_steps, self.beta, self.floor = warmup_steps, beta, floor
+        self.warmup_steps = warmup_steps
+        self.beta = beta
+        self.floor = floor
         self.register_buffer("average", torch.full((2,), 0.5))
 
     def forward(self, tasks: Tasks) -> tuple[Tensor, Tensor]:

@@ -10,8 +10,8 @@ from lightning_rul.losses.balancers.base import Balancer, Tasks
 class GradNorm(Balancer):
     """Learns weights w that bring each w |gradient| to mean(w |gradient|) r^alpha.
 
-    r is a task's loss over its first loss, relative to the mean of both tasks. The weights are a softmax, which keeps
-    them positive and normalised, and the norms are those on the whole backbone.
+    r is a task's loss over its first loss, relative to the mean of both tasks. The weights are a
+    softmax, which keeps them positive and normalised. The norms are those on the whole backbone.
 
     Args:
         alpha: How strongly the slower task is favoured.
@@ -32,12 +32,10 @@ class GradNorm(Balancer):
         )
         progress = tasks.global_losses / self.first_losses
         weights = torch.softmax(self.logits, 0)
-        pulls = weights * tasks.gradients.norm(dim=1).nan_to_num(nan=0.0, posinf=0.0)
-        target = (
-            pulls.detach().mean() * (progress / progress.mean()).nan_to_num(nan=1.0) ** self.alpha
-        )
-        imbalance = (pulls - target).abs().sum()
+        weighted_norms = weights * tasks.gradients.norm(dim=1).nan_to_num(nan=0.0, posinf=0.0)
+        relative_progress = (progress / progress.mean()).nan_to_num(nan=1.0)
+        target = weighted_norms.detach().mean() * relative_progress**self.alpha
+        imbalance = (weighted_norms - target).abs().sum()
         # The imbalance trains the weights alone, and adds nothing to the loss's value.
-        return (weights.detach() * tasks.losses).sum() + (
-            imbalance - imbalance.detach()
-        ), weights.detach()
+        total = (weights.detach() * tasks.losses).sum() + (imbalance - imbalance.detach())
+        return total, weights.detach()

@@ -7,7 +7,7 @@ from lightning_rul.losses.balancers.base import Balancer, Tasks
 
 
 class UncertaintyWeighting(Balancer):
-    """The sum over tasks of (exp(-s) loss + s) / 2, where each task's log-variance s is learnt."""
+    """The sum over tasks of (exp(-s) loss + s) / 2, with a learnt log-variance s for each."""
 
     def __init__(self) -> None:
         super().__init__()
