@@ -1,8 +1,9 @@
-"""Accuracy on C-MAPSS by the benchmark protocol, safety on partial histories, and coverage of the intervals.
+"""Accuracy on C-MAPSS, safety on partial histories, and coverage of the intervals.
 
     python benchmarks/accuracy.py [FOLDER]
 
-Trains amnl.yaml, with and without window_only.yaml, on each subset with seeds 0 to 4. A second call reuses the runs.
+It trains amnl.yaml, with and without window_only.yaml, on each subset with seeds 0 to 4. A second
+call reuses the runs.
 """
 
 import sys
@@ -35,56 +36,61 @@ def histories(table: pd.DataFrame) -> dict[str, pd.DataFrame]:
     }
 
 
-def last_cycle_predictions(folder: Path, subset: str) -> list[pd.DataFrame]:
-    """For each run of the default model and each kind of history, every test engine's prediction beside its label."""
-    table, found = CMAPSSDataModule(subset).report_table(), []
+def last_cycle_predictions(folder: Path, subset: str) -> pd.DataFrame:
+    """Every test engine's prediction and label, for each run and each kind of history."""
+    table = CMAPSSDataModule(subset).report_table()
     label = table.groupby("unit", sort=False)["rul"].last().clip(upper=125).to_numpy(float)
+    found = []
     for run in sorted(folder.glob(f"runs/{subset}_default@*")):
         predictor = Predictor.load(run)
         for history, rows in histories(table.drop(columns="rul")).items():
-            found.append(
-                predictor.predict(rows).assign(
-                    label=label, subset=subset, history=history, run=run.name
-                )
-            )
-    return found
+            result = predictor.predict(rows)
+            found.append(result.assign(label=label, subset=subset, history=history, run=run.name))
+    return pd.concat(found)
+
+
+def print_accuracy(summary: pd.DataFrame) -> None:
+    summary = summary[summary["metric"].isin(METRICS)]
+    cell = summary["mean"].map("{:.2f}".format) + summary["std"].map(" ± {:.2f}".format)
+    table = summary.assign(cell=cell).pivot(
+        index=["variant", "metric"], columns="subset", values="cell"
+    )
+    print(table.to_string(), end="\n\n")
+
+
+def print_histories(rows: pd.DataFrame) -> None:
+    measures = ["square", "mean_error", "coverage", "width"]
+    runs = rows.groupby(["history", "subset", "run"])[measures].mean()
+    runs.insert(0, "rmse", runs.pop("square") ** 0.5)
+    print(runs.groupby(["history", "subset"]).mean().round(3).to_string(), end="\n\n")
+
+
+def print_coverage(rows: pd.DataFrame) -> None:
+    parts = {
+        "all": rows,
+        "below the cap": rows.query("label < 125"),
+        "30 or fewer left": rows.query("label <= 30"),
+    }
+    for name, part in parts.items():
+        print(
+            f"pooled, {name}: {len(part) // 5} engines, "
+            f"coverage {part['coverage'].mean():.1%}, width {part['width'].mean():.1f}"
+        )
 
 
 def main(folder: Path) -> None:
-    plan = Plan(
-        variants={"default": None, "window only": {"config": "window_only.yaml"}}, subsets=SUBSETS
-    )
-    summary = run_study(plan, folder).summary.query("metric in @METRICS")
-    cells = summary.assign(
-        cell=summary["mean"].map("{:.2f}".format) + summary["std"].map(" ± {:.2f}".format)
-    )
-    print(
-        cells.pivot(index=["variant", "metric"], columns="subset", values="cell").to_string(),
-        end="\n\n",
-    )
+    variants = {"default": None, "window only": {"config": "window_only.yaml"}}
+    print_accuracy(run_study(Plan(variants=variants, subsets=SUBSETS), folder).summary)
 
-    rows = pd.concat(part for subset in SUBSETS for part in last_cycle_predictions(folder, subset))
+    rows = pd.concat(last_cycle_predictions(folder, subset) for subset in SUBSETS)
     rows = rows.assign(
         mean_error=rows["rul"] - rows["label"],
         square=(rows["rul"] - rows["label"]) ** 2,
         coverage=rows["label"].between(rows["rul_low"], rows["rul_high"]),
         width=rows["rul_high"] - rows["rul_low"],
     )
-    runs = rows.groupby(["history", "subset", "run"])[
-        ["square", "mean_error", "coverage", "width"]
-    ].mean()
-    runs.insert(0, "rmse", runs.pop("square") ** 0.5)
-    print(runs.groupby(["history", "subset"]).mean().round(3).to_string(), end="\n\n")
-    whole = rows[rows["history"] == "whole"]
-    for name, part in (
-        ("all", whole),
-        ("below the cap", whole.query("label < 125")),
-        ("30 or fewer left", whole.query("label <= 30")),
-    ):
-        print(
-            f"pooled, {name}: {len(part) // 5} engines, "
-            f"coverage {part['coverage'].mean():.1%}, width {part['width'].mean():.1f}"
-        )
+    print_histories(rows)
+    print_coverage(rows[rows["history"] == "whole"])
 
 
 if __name__ == "__main__":

@@ -1,7 +1,10 @@
 """The default model beside LightGBM, each with the same training and validation units.
 
-    python benchmarks/boosting.py [FLEET ...]    5-fold cross-validation by unit, scored on every window
-    python benchmarks/boosting.py --test         LightGBM on C-MAPSS's test engines, as accuracy.py scores the default
+    python benchmarks/boosting.py [FLEET ...]
+    python benchmarks/boosting.py --test
+
+The first cross-validates in 5 folds of units, and scores every window. The second scores LightGBM
+on C-MAPSS's test engines, as accuracy.py scores the default model.
 
 The real tables are under LIGHTNING_RUL_TABLES.
 """
@@ -21,11 +24,12 @@ import pytorch_lightning as pl
 import torch
 
 from lightning_rul import CMAPSSDataModule, DualTaskModule, FleetDataModule, SimulatedDataModule
+from lightning_rul.callbacks.best_and_last import BestAndLast
 from lightning_rul.data.datamodule import WindowDataModule
 from lightning_rul.data.windows import gather_windows
+from lightning_rul.features.preprocessor import PreparedFleet
 from lightning_rul.metrics import NASAScore
-from lightning_rul.training.arguments import TRAINER_DEFAULTS
-from lightning_rul.training.checkpoints import BestAndLast
+from lightning_rul.training.trainer import TRAINER_DEFAULTS
 
 FOLDS = 5
 SUBSETS = ["FD001", "FD002", "FD003", "FD004"]
@@ -39,18 +43,18 @@ BOOSTING = {
 
 
 def cracks(units: int = 60) -> pd.DataFrame:
-    """Simulated cracks that grow by Paris' law under random loads, each seen by three noisy gauges."""
-    rng, lives = np.random.default_rng(0), []
+    """Simulated cracks that grow by Paris' law under random loads, seen by three noisy gauges."""
+    rng = np.random.default_rng(0)
+    lives = []
     for unit in range(units):
         growth = rng.lognormal(-5.6, 0.3) * rng.lognormal(0, 0.5, 2000)
         length = np.maximum(1 - growth.cumsum(), 1e-3) ** -2.0
         length = length[length < 20, None]
-        gauges = (
-            length ** [1, 0.5, -0.5] * rng.normal(1, 0.1, (len(length), 3)) * rng.normal(1, 0.05, 3)
-        )
-        lives.append(
-            pd.DataFrame(gauges, columns=["length", "strain", "frequency"]).assign(unit=unit)
-        )
+        noise = rng.normal(1, 0.1, (len(length), 3))
+        gain = rng.normal(1, 0.05, 3)
+        gauges = length ** [1, 0.5, -0.5] * noise * gain
+        life = pd.DataFrame(gauges, columns=["length", "strain", "frequency"])
+        lives.append(life.assign(unit=unit))
     return pd.concat(lives).rename_axis("cycle")
 
 
@@ -74,13 +78,14 @@ class Fold(WindowDataModule):
     label = "fold"
 
     def __init__(self, whole: WindowDataModule, number: int) -> None:
-        super().__init__(max_rul=whole.layout.max_rul, seed=number)
-        self.whole, self.schema, self.lives = (
-            whole,
-            whole.schema,
-            whole.fleet.failed.nonzero()[:, 0],
-        )
+        super().__init__(max_rul=whole.spec.max_rul, seed=number)
+        self.whole = whole
+        self.lives = whole.fleet.failed.nonzero()[:, 0]
         self.aside = torch.arange(len(self.lives)) % FOLDS == number
+
+    @property
+    def schema(self):
+        return self.whole.schema
 
     def inputs(self):
         return self.whole.inputs()
@@ -96,7 +101,8 @@ def network(data: WindowDataModule) -> torch.Tensor:
     """The default model's prediction at every row of the test units."""
     torch.manual_seed(data.seed)
     with tempfile.TemporaryDirectory() as folder:
-        model, saver = DualTaskModule(), BestAndLast(Path(folder))
+        model = DualTaskModule()
+        saver = BestAndLast(Path(folder))
         trainer = pl.Trainer(
             **TRAINER_DEFAULTS, logger=False, enable_progress_bar=False, callbacks=saver
         )
@@ -107,31 +113,39 @@ def network(data: WindowDataModule) -> torch.Tensor:
 
 def window_statistics(data: WindowDataModule, fleet) -> torch.Tensor:
     windows = gather_windows(
-        fleet.readings, fleet.position, torch.arange(len(fleet)), data.layout.window
+        fleet.readings, fleet.position, torch.arange(len(fleet)), data.spec.window
     )
-    time = torch.linspace(-1, 1, data.layout.window)
-    slope, recent = time @ windows, windows[:, -5:].mean(1)
+    time = torch.linspace(-1, 1, data.spec.window)
+    slope = time @ windows
+    recent = windows[:, -5:].mean(1)
     return torch.cat(
         [windows[:, -1], recent, windows.mean(1), windows.std(1), *windows.aminmax(dim=1), slope], 1
     )
 
 
 def history_channels(data: WindowDataModule, fleet) -> torch.Tensor:
-    return data.preprocessor.channels(fleet.readings, fleet.age, fleet.position)
+    return data.default_request.preprocessor.channels(fleet.readings, fleet.age, fleet.position)
 
 
 def boosted(data: WindowDataModule, features) -> torch.Tensor:
-    """LightGBM's prediction at every row of the test units. The validation units choose its trees and when it stops."""
-    cap = data.layout.max_rul
-    *known, test = map(
-        data.preprocessor.scaled, [*map(data.fleet.take, data.split), data.read_test_fleet()]
-    )
+    """LightGBM's prediction at every row of the test units.
+
+    The validation units choose the shape of its trees, and when it stops.
+    """
+    cap = data.spec.max_rul
+    preprocessor = data.default_request.preprocessor
+    raw = [*map(data.fleet.take, data.split), data.read_test_fleet()]
+    *known, test = map(preprocessor.prepare_fleet, raw)
+
+    def inputs(part: PreparedFleet) -> np.ndarray:
+        return features(data, part.fleet)[part.given].numpy()
+
     training, validation = (
-        lightgbm.Dataset(features(data, part).numpy(), part.rul.clamp(max=cap).numpy())
+        lightgbm.Dataset(inputs(part), part.fleet.rul[part.given].clamp(max=cap).numpy())
         for part in known
     )
     settings = BOOSTING | {
-        "min_data_in_leaf": min(50, len(known[0]) // 20),
+        "min_data_in_leaf": min(50, len(known[0].given) // 20),
         "max_bin": 63,
         "seed": data.seed,
     }
@@ -147,12 +161,13 @@ def boosted(data: WindowDataModule, features) -> torch.Tensor:
         for leaves, randomised in ((8, False), (31, False), (31, True))
     ]
     best = min(models, key=lambda model: model.best_score["valid_0"]["l2"])
-    return torch.from_numpy(best.predict(features(data, test).numpy(), num_threads=1)).clamp(0, cap)
+    return torch.from_numpy(best.predict(inputs(test), num_threads=1)).clamp(0, cap)
 
 
 def cross_validated(name: str, number: int) -> list[dict]:
     data = Fold(FLEETS[name](), number)
-    test, cap = data.read_test_fleet(), data.layout.max_rul
+    test = data.read_test_fleet()
+    cap = data.spec.max_rul
     predictions = baselines(data) | {"lightning-rul": network(data)}
     misses = {
         model: (values - test.rul.clamp(max=cap)).double() for model, values in predictions.items()
@@ -165,7 +180,8 @@ def cross_validated(name: str, number: int) -> list[dict]:
 
 def tested(subset: str, seed: int) -> list[dict]:
     data = CMAPSSDataModule(subset, seed=seed)
-    test, cap = data.read_test_fleet(), data.layout.max_rul
+    test = data.read_test_fleet()
+    cap = data.spec.max_rul
     misses = {
         model: (values - test.rul.clamp(max=cap))[test.last]
         for model, values in baselines(data).items()
@@ -199,9 +215,9 @@ def quiet_on_one_core() -> None:
 
 
 def main(*names: str) -> None:
-    score, fleets = (
-        (tested, SUBSETS) if names == ("--test",) else (cross_validated, names or FLEETS)
-    )
+    on_test_engines = names == ("--test",)
+    score = tested if on_test_engines else cross_validated
+    fleets = SUBSETS if on_test_engines else names or FLEETS
     with ProcessPoolExecutor(initializer=quiet_on_one_core) as pool:
         jobs = [pool.submit(score, name, number) for name in fleets for number in range(FOLDS)]
     scores = pd.DataFrame(row for job in jobs for row in job.result())

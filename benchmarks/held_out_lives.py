@@ -2,11 +2,11 @@
 
     python benchmarks/held_out_lives.py [FOLDER]
 
-Running units: each FD001 engine is watched up to a cycle drawn from 60 to 240. The test RMSE is given with the engines
-that still run used as censored data, left out, and taken as failed.
+Running units: each FD001 engine is watched up to a cycle drawn from 60 to 240. The engines that
+still run are used as censored data, left out, or taken as failed, and each way gives a test RMSE.
 
-End of life: a fifth of each subset's engines is set aside before training and calibration. The coverage is that of
-their last 5 cycles, which no test engine reaches.
+End of life: a fifth of each subset's engines is set aside before training and calibration. The
+coverage is that of their last 5 cycles, which no test engine reaches.
 """
 
 import sys
@@ -22,25 +22,23 @@ from lightning_rul.study import Plan, run_study
 def training_table(subset: str) -> pd.DataFrame:
     data = CMAPSSDataModule(subset)
     sensors, settings = data.inputs()
-    return data.fleet.to_table()[
-        ["unit", "cycle", "rul", *sensors, *(settings if subset in ("FD002", "FD004") else [])]
-    ]
+    if subset in ("FD001", "FD003"):  # they have one operating condition
+        settings = []
+    return data.fleet.to_table()[["unit", "cycle", "rul", *sensors, *settings]]
 
 
 def study(folder: Path, variants: dict[str, dict], seed: int) -> pd.DataFrame:
-    return run_study(
-        Plan("fleet.yaml", {"data.max_rul": 125}, variants, seeds=[seed]), folder
-    ).scores
+    plan = Plan("fleet.yaml", {"data.max_rul": 125}, variants, seeds=[seed])
+    return run_study(plan, folder).scores
 
 
 def running_units(folder: Path) -> None:
-    table, scores = training_table("FD001"), []
+    table = training_table("FD001")
     CMAPSSDataModule("FD001").report_table().to_parquet(folder / "test.parquet")
+    scores = []
     for seed in range(5):
-        watched = table[
-            table["cycle"]
-            <= np.random.default_rng(seed).integers(60, 241, 100)[table["unit"].astype(int) - 1]
-        ]
+        watched_until = np.random.default_rng(seed).integers(60, 241, 100)
+        watched = table[table["cycle"] <= watched_until[table["unit"].astype(int) - 1]]
         watched = watched.assign(failed=watched["rul"] == 0).drop(columns="rul")
         failed = watched.groupby("unit")["failed"].transform("any")
         last = watched["cycle"] == watched.groupby("unit")["cycle"].transform("max")
@@ -51,27 +49,23 @@ def running_units(folder: Path) -> None:
         }
         variants = {}
         for name, rows in tables.items():
-            rows.to_parquet(path := folder / f"{name} {seed}.parquet")
-            options = {
-                "table": str(path),
-                "test_table": str(folder / "test.parquet"),
-                "failed_column": "failed",
+            path = folder / f"{name} {seed}.parquet"
+            rows.to_parquet(path)
+            variants[name] = {
+                "data.table": str(path),
+                "data.test_table": str(folder / "test.parquet"),
+                "data.failed_column": "failed",
             }
-            variants[name] = {f"data.{option}": value for option, value in options.items()}
-        scores.append(
-            study(folder / f"seed_{seed}", variants, seed).assign(
-                running=100 - watched["failed"].sum()
-            )
-        )
+        found = study(folder / f"seed_{seed}", variants, seed)
+        scores.append(found.assign(running=100 - watched["failed"].sum()))
     rmse = pd.concat(scores).query("metric == 'test/rmse'")
-    print(
-        rmse.groupby("variant")["value"].agg(["mean", "std"]).round(2),
-        f"\n{rmse['running'].mean():.0f} of 100 still run",
-    )
+    print(rmse.groupby("variant")["value"].agg(["mean", "std"]).round(2))
+    print(f"{rmse['running'].mean():.0f} of 100 still run")
 
 
 def end_of_life(folder: Path) -> None:
-    aside, variants = {}, {}
+    aside = {}
+    variants = {}
     for subset in ("FD001", "FD002", "FD003", "FD004"):
         table = training_table(subset)
         aside[subset] = table[table["unit"].astype(int) % 5 == 0]
@@ -85,12 +79,11 @@ def end_of_life(folder: Path) -> None:
             .assign(label=table["rul"].to_numpy(float))
             .query("label < 5")
         )
-        coverage, width = (
-            rows["label"].between(rows["rul_low"], rows["rul_high"]),
-            rows["rul_high"] - rows["rul_low"],
-        )
+        coverage = rows["label"].between(rows["rul_low"], rows["rul_high"])
+        width = rows["rul_high"] - rows["rul_low"]
         print(
-            f"{subset}, {len(rows) // 5} lives' ends: coverage {coverage.mean():.1%}, width {width.mean():.1f}"
+            f"{subset}, {len(rows) // 5} lives' ends: coverage {coverage.mean():.1%}, "
+            f"width {width.mean():.1f}"
         )
 
 

@@ -1,9 +1,13 @@
-"""Time of every command, and of the same job from Python, on simulated tables. Run it on an idle machine.
+"""The time of every command, and of the same job from Python. Run it on an idle machine.
 
-    python benchmarks/interfaces.py [ROWS ...]            every job; by default on 5,000 and 600,000 rows
-    python benchmarks/interfaces.py --limit [ROWS ...]    fit and predict alone; by default up to 6 million rows
+    python benchmarks/interfaces.py [ROWS ...]
+    python benchmarks/interfaces.py --limit [ROWS ...]
 
-A command's time includes start-up, and its peak memory stands beside it. Python's does not include the imports.
+The first times every job, by default on simulated tables of 5,000 and 600,000 rows. The second
+times fit and predict alone, by default on up to 6 million rows.
+
+A command's time includes start-up, and its peak memory stands beside it. The time from Python
+does not include the imports.
 """
 
 import argparse
@@ -18,16 +22,20 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 TABLE = "--config fleet.yaml --data.table fleet.csv --data.test_table fleet.csv"
+PREDICT = "--ckpt_path runs --input fleet.csv --output rul.csv"
 COMMANDS = {
     "inspect": TABLE,
     "fit": TABLE,
     "test": "--ckpt_path runs",
-    "predict": "--ckpt_path runs --input fleet.csv --output rul.csv --every_cycle true",
+    "predict": f"{PREDICT} --every_cycle true",
     "report": "--ckpt_path runs --output report.html",
     "export": "--ckpt_path runs --output model.onnx",
     "study": "--config study.yaml --output study",
 }
-STUDY = "{base: fleet.yaml, overrides: {data.table: fleet.csv}, grid: {model.weight_fn.w_max: [1, 2]}, seeds: [0, 1]}"
+STUDY = (
+    "{base: fleet.yaml, overrides: {data.table: fleet.csv}, "
+    "grid: {model.weight_fn.w_max: [1, 2]}, seeds: [0, 1]}"
+)
 
 
 def write_table(rows: int) -> None:
@@ -37,17 +45,16 @@ def write_table(rows: int) -> None:
 
     from lightning_rul.data.simulator import SENSORS, simulate_fleet
 
-    table, rng = simulate_fleet(rows // 205, seed=3), np.random.default_rng(0)
+    table = simulate_fleet(rows // 205, seed=3)
+    rng = np.random.default_rng(0)
     for number in range(12):
         table[f"extra_{number}"] = table[SENSORS[number % 8]] * rng.normal(1, 0.01, len(table))
     pyarrow.csv.write_csv(pyarrow.Table.from_pandas(table.round(3)), "fleet.csv")
 
 
 def from_the_shell(command: str, arguments: str) -> str:
-    start, program = (
-        time.perf_counter(),
-        [sys.executable, "-m", "lightning_rul", command, *arguments.split()],
-    )
+    start = time.perf_counter()
+    program = [sys.executable, "-m", "lightning_rul", command, *arguments.split()]
     process = subprocess.Popen(program, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
     _, status, usage = os.wait4(process.pid, 0)
     if status:
@@ -63,7 +70,9 @@ def from_python() -> dict[str, float]:
     from lightning_rul.report import write_report
     from lightning_rul.study import Plan, run_study
 
-    model, trainer, seconds = DualTaskModule(), pl.Trainer(max_epochs=5, devices=1), {}
+    model = DualTaskModule()
+    trainer = pl.Trainer(max_epochs=5, devices=1)
+    seconds = {}
     jobs = {
         "inspect": lambda: FleetDataModule("fleet.csv").summary(),
         "fit": lambda: trainer.fit(model, FleetDataModule("fleet.csv")),
@@ -94,27 +103,22 @@ def main() -> None:
     parser.add_argument("rows", type=int, nargs="*")
     parser.add_argument("--limit", action="store_true")
     given = parser.parse_args()
-    commands = (
-        {"fit": TABLE, "predict": COMMANDS["predict"].split(" --every")[0]}
-        if given.limit
-        else COMMANDS
-    )
-    for rows in given.rows or (
-        (1_500_000, 3_000_000, 6_000_000) if given.limit else (5000, 600_000)
-    ):
+    if given.limit:
+        commands = {"fit": TABLE, "predict": PREDICT}
+        sizes = given.rows or [1_500_000, 3_000_000, 6_000_000]
+    else:
+        commands = COMMANDS
+        sizes = given.rows or [5000, 600_000]
+    for rows in sizes:
         with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
             apart(write_table, rows)
             Path("study.yaml").write_text(STUDY)
-            shell = {name: from_the_shell(name, arguments) for name, arguments in commands.items()}
-            python = (
-                {}
-                if given.limit
-                else {
-                    name: f"{each:6.1f} s from Python" for name, each in apart(from_python).items()
-                }
-            )
-        for name, text in shell.items():
-            print(f"{rows:>9,} rows  {name:8}{text} {python.get(name, '')}", flush=True)
+            lines = {name: from_the_shell(name, arguments) for name, arguments in commands.items()}
+            if not given.limit:
+                for name, seconds in apart(from_python).items():
+                    lines[name] += f" {seconds:6.1f} s from Python"
+        for name, text in lines.items():
+            print(f"{rows:>9,} rows  {name:8}{text}", flush=True)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Speed beside the textbook stack, all in one run. It needs the benchmark extra and an idle machine.
+"""Speed beside the textbook stack, in one run. It needs the benchmark extra and an idle machine.
 
 python benchmarks/speed.py [--epochs 30]
 """
@@ -25,7 +25,8 @@ from textbook import Textbook, loaders
 
 from lightning_rul import CMAPSSDataModule, Predictor
 from lightning_rul.common.hardware import cpu_has_bf16
-from lightning_rul.training.arguments import RunCLI
+from lightning_rul.recipes.options import Option
+from lightning_rul.recipes.recipe import Recipe
 
 HERE = Path(__file__).absolute().parent
 
@@ -53,11 +54,9 @@ def quiet_fit(options: str) -> tuple[Stopwatch, pl.Trainer]:
 
 def textbook_stack(epochs: int) -> Stopwatch:
     torch.manual_seed(0)
-    data, watch, model = (
-        RunCLI("fit", ["--config", "book.yaml"]).datamodule,
-        Stopwatch(),
-        Textbook(),
-    )
+    data = Recipe.read([Option("config", "book.yaml")]).build().data
+    watch = Stopwatch()
+    model = Textbook()
     assert sum(parameter.numel() for parameter in model.parameters()) == 3_497_476
     settings = {
         "devices": 1,
@@ -73,31 +72,34 @@ def textbook_stack(epochs: int) -> Stopwatch:
 
 def time_to_accuracy(theirs: Stopwatch) -> None:
     """Our time includes starting Python and reading the data. Theirs does not."""
-    (when, best), total = (
-        min(theirs.validations, key=lambda each: each[1]),
-        theirs.validations[-1][0] - theirs.start,
-    )
+    when, best = min(theirs.validations, key=lambda each: each[1])
+    total = theirs.validations[-1][0] - theirs.start
     print("textbook RMSE by epoch:", *(f"{rmse:.1f}" for _, rmse in theirs.validations))
     print(
-        f"textbook: {total:.0f} s in all; its best RMSE, {best:.2f}, after {when - theirs.start:.0f} s"
+        f"textbook: {total:.0f} s in all; its best RMSE, {best:.2f}, "
+        f"after {when - theirs.start:.0f} s"
     )
     start = time.time()
     command(
-        "fit --config amnl.yaml --trainer.callbacks+ stopwatch.Stopwatch --trainer.callbacks.output ours.json"
+        "fit --config amnl.yaml --trainer.callbacks+ stopwatch.Stopwatch "
+        "--trainer.callbacks.output ours.json"
     )
     ours = json.loads(Path("ours.json").read_text())
     seconds, rmse = next((moment - start, rmse) for moment, rmse in ours if rmse <= best)
     print(
-        f"amnl.yaml: RMSE {rmse:.2f} after {seconds:.1f} s, {total / seconds:.0f} times sooner; last {ours[-1][1]:.2f}"
+        f"amnl.yaml: RMSE {rmse:.2f} after {seconds:.1f} s, "
+        f"{total / seconds:.0f} times sooner; last {ours[-1][1]:.2f}"
     )
 
 
 def same_network(theirs: Stopwatch) -> None:
-    rate, mixed = theirs.windows / theirs.seconds, cpu_has_bf16() or torch.cuda.is_available()
+    rate = theirs.windows / theirs.seconds
+    mixed = cpu_has_bf16() or torch.cuda.is_available()
     print(f"the book's network, textbook: {rate:.0f} windows/s")
-    for precision in ["32-true", "bf16-mixed"][: 1 + mixed]:
+    for precision in ["32-true", "bf16-mixed"] if mixed else ["32-true"]:
         watch, trainer = quiet_fit(
-            f"--config book.yaml --trainer.max_epochs 2 --trainer.precision {precision} --trainer.profiler simple"
+            f"--config book.yaml --trainer.max_epochs 2 --trainer.precision {precision} "
+            "--trainer.profiler simple"
         )
         times = trainer.profiler.recorded_durations
         watching = sum(
@@ -107,15 +109,14 @@ def same_network(theirs: Stopwatch) -> None:
         )
         ours = watch.windows / watch.seconds
         print(
-            f"  {precision}: {ours:.0f}, {ours / rate:.2f} times; diagnostics take {watching / watch.seconds:.2%}"
+            f"  {precision}: {ours:.0f}, {ours / rate:.2f} times; "
+            f"diagnostics take {watching / watch.seconds:.2%}"
         )
 
 
 def whole_fit(theirs: Stopwatch) -> None:
-    seconds, step = (
-        median_seconds(lambda: command("fit --config amnl.yaml --data.subset FD004"), 3),
-        theirs.seconds / theirs.steps,
-    )
+    seconds = median_seconds(lambda: command("fit --config amnl.yaml --data.subset FD004"), 3)
+    step = theirs.seconds / theirs.steps
     print(f"fit on FD004: {seconds:.1f} s, or {seconds / step:.1f} textbook steps of {step:.2f} s")
 
 
@@ -130,35 +131,35 @@ def loader() -> None:
         windows = sum(len(batch[0]) for batch in batches)
         rates[name] = windows / median_seconds(lambda batches=batches: sum(1 for _ in batches), 5)
         print(
-            f"loader, {name}: {rates[name]:,.0f} windows/s, {rates[name] / rates['rul-datasets']:.0f} times"
+            f"loader, {name}: {rates[name]:,.0f} windows/s, "
+            f"{rates[name] / rates['rul-datasets']:.0f} times"
         )
 
 
 def diagnostics() -> None:
-    both, seconds = "--trainer.callbacks+ GradientTail --trainer.callbacks+ Overshoot", []
+    both = "--trainer.callbacks+ GradientTail --trainer.callbacks+ Overshoot"
+    seconds = []
     for _ in range(5):
         seconds.append(
             [quiet_fit(f"--model.diagnostics false {each}")[0].seconds for each in ("", both)]
         )
     neither, watched = map(statistics.median, zip(*seconds, strict=True))
     print(
-        f"default training steps: {neither:.2f} s, with both diagnostics {watched:.2f} s, {watched / neither - 1:+.1%}"
+        f"default training steps: {neither:.2f} s, "
+        f"with both diagnostics {watched:.2f} s, {watched / neither - 1:+.1%}"
     )
 
 
 def predictions() -> None:
     predictor = Predictor.load("runs/FD004_0")
     table = CMAPSSDataModule("FD004").report_table().drop(columns="rul").astype({"unit": int})
-    million = pd.concat([table.assign(unit=table["unit"] + 1000 * copy) for copy in range(25)])[
-        :1_000_000
-    ]
+    copies = [table.assign(unit=table["unit"] + 1000 * copy) for copy in range(25)]
+    million = pd.concat(copies)[:1_000_000]
+    seconds = median_seconds(lambda: predictor.predict(million, every_cycle=True), 3)
+    print(f"a million rows: {seconds:.2f} s")
     engine = table[table["unit"] == 1]
-    print(
-        f"a million rows: {median_seconds(lambda: predictor.predict(million, every_cycle=True), 3):.2f} s"
-    )
-    print(
-        f"one engine of {len(engine)} rows: {1000 * median_seconds(lambda: predictor.predict(engine), 200):.1f} ms"
-    )
+    seconds = median_seconds(lambda: predictor.predict(engine), 200)
+    print(f"one engine of {len(engine)} rows: {1000 * seconds:.1f} ms")
     for option in ("--help", "--version"):
         print(f"{option}: {median_seconds(lambda option=option: command(option), 5):.2f} s")
 

@@ -7,8 +7,11 @@ from pathlib import Path
 import pytorch_lightning as pl
 import torch
 
-from lightning_rul.training.arguments import RunCLI
-from lightning_rul.training.fit import fit
+from lightning_rul import fit
+from lightning_rul.callbacks import OneThread
+from lightning_rul.recipes.options import read_options
+from lightning_rul.recipes.recipe import Recipe
+from lightning_rul.training.trainer import quiet_lightning
 
 WARM_UP = 5
 
@@ -20,7 +23,7 @@ def now() -> float:
 
 
 class Stopwatch(pl.Callback):
-    """Times the training steps, less the first few, and notes the time and the RMSE of each validation.
+    """Times the training steps, less the first few, and notes each validation's time and RMSE.
 
     The RMSE leaves out windows that need padding, because rul-datasets has none.
 
@@ -29,13 +32,11 @@ class Stopwatch(pl.Callback):
     """
 
     def __init__(self, output: Path | None = None) -> None:
-        self.output, self.seconds, self.steps, self.windows, self.validations = (
-            output,
-            0.0,
-            0,
-            0,
-            [],
-        )
+        self.output = output
+        self.seconds = 0.0
+        self.steps = 0
+        self.windows = 0
+        self.validations = []
 
     def on_train_start(self, *_) -> None:
         self.start = now()
@@ -44,10 +45,8 @@ class Stopwatch(pl.Callback):
         if index == (0 if trainer.current_epoch else WARM_UP):
             self.since = now()
         if trainer.global_step >= WARM_UP:
-            self.steps, self.windows = (
-                self.steps + 1,
-                self.windows + len(batch[0]) * trainer.world_size,
-            )
+            self.steps += 1
+            self.windows += len(batch[0]) * trainer.world_size
 
     def on_validation_start(self, *_) -> None:
         self.seconds += now() - self.since
@@ -60,7 +59,7 @@ class Stopwatch(pl.Callback):
             position = torch.arange(len(outcomes.life)) - torch.searchsorted(
                 outcomes.life, outcomes.life
             )
-            unpadded = position >= module.network.layout.window - 1
+            unpadded = position >= module.network.spec.window - 1
             square = (outcomes.prediction - outcomes.label)[unpadded].square().mean()
         self.validations.append((now(), square.sqrt().item()))
         if self.output:
@@ -69,6 +68,10 @@ class Stopwatch(pl.Callback):
 
 def timed_fit(*options: str) -> tuple[Stopwatch, pl.Trainer]:
     """What `lightning-rul fit` does with these options, in this process."""
-    cli, watch = RunCLI("fit", list(options)), Stopwatch()
-    cli.config_init.trainer.callbacks = [*(cli.config_init.trainer.callbacks or []), watch]
-    return watch, fit(cli)[0]
+    quiet_lightning()
+    recipe = Recipe.read(read_options(options))
+    recipe.seed_everything()
+    watch = Stopwatch()
+    callbacks = [OneThread(), watch]
+    result = fit(*recipe.build(), cpu_bf16=recipe.settings.cpu_bf16, callbacks=callbacks)
+    return watch, result.trainer

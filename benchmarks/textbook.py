@@ -1,4 +1,4 @@
-"""The textbook stack: rul-datasets' loaders, and the book's network and recipe written plainly, in fp32.
+"""The textbook stack: rul-datasets' loaders, and the book's network and recipe in plain fp32.
 
 It has no weight average, which would only add to its time in a run this short.
 """
@@ -15,7 +15,7 @@ from lightning_rul import CMAPSSDataModule
 
 
 def loaders(ours: CMAPSSDataModule, folder: Path):
-    """rul-datasets' data module for FD001, with the columns, batch size and validation engines of `ours`."""
+    """rul-datasets' FD001, with the columns, batch size and validation engines of `ours`."""
     (folder / "CMAPSS").mkdir(exist_ok=True)
     # It validates on the last fifth of the engines, so they are put in that order.
     table = ours.fleet.take(torch.cat(ours.split)).to_table().drop(columns="rul")
@@ -40,11 +40,12 @@ def loaders(ours: CMAPSSDataModule, folder: Path):
 
 
 def dense(*widths: int, dropout: float = 0.0) -> nn.Sequential:
-    layers = (
-        (nn.Linear(*pair), nn.ReLU(), *[nn.Dropout(dropout)] * bool(dropout))
-        for pair in pairwise(widths)
-    )
-    return nn.Sequential(*(layer for group in layers for layer in group))
+    layers = nn.Sequential()
+    for inputs, outputs in pairwise(widths):
+        layers.extend([nn.Linear(inputs, outputs), nn.ReLU()])
+        if dropout:
+            layers.append(nn.Dropout(dropout))
+    return layers
 
 
 class Textbook(pl.LightningModule):
@@ -57,12 +58,11 @@ class Textbook(pl.LightningModule):
                 [convolution, nn.BatchNorm1d(outputs), nn.ReLU(), nn.Dropout(0.15)]
             )
         self.lstm = nn.LSTM(64, 256, 2, batch_first=True, bidirectional=True, dropout=0.3)
-        self.attention, self.norm = (
-            nn.MultiheadAttention(512, 8, batch_first=True),
-            nn.LayerNorm(512),
-        )
+        self.attention = nn.MultiheadAttention(512, 8, batch_first=True)
+        self.norm = nn.LayerNorm(512)
         self.dense = dense(512, 256, 64, 32, dropout=0.3)
-        self.rul, self.health = dense(32, 64, 32, 16, 1), dense(32, 32, 16, 3)[:-1]
+        self.rul = dense(32, 64, 32, 16, 1)
+        self.health = dense(32, 32, 16, 3)[:-1]
         nn.init.constant_(self.rul[-2].bias, 62.5)  # against a dead last ReLU
 
     def forward(self, windows):
@@ -72,7 +72,8 @@ class Textbook(pl.LightningModule):
         return self.rul(features)[:, 0], self.health(features)
 
     def training_step(self, batch):
-        (rul, logits), target = self(batch[0]), batch[1].float()
+        rul, logits = self(batch[0])
+        target = batch[1].float()
         health = nn.functional.cross_entropy(logits, (target <= 80).long() + (target <= 30))
         loss = 0.5 * ((2 - target / 125) * (rul - target) ** 2).mean() + 0.5 * health
         self.log("train/loss", loss)

@@ -32,7 +32,8 @@ def main() -> None:
         ]
         lines.append(
             f"{config} on {trainer.world_size} x {hardware}, {trainer.precision}: "
-            f"{watch.windows / watch.seconds:,.0f} windows/s; RMSE {target:g} {[*reached, 'not reached'][0]}"
+            f"{watch.windows / watch.seconds:,.0f} windows/s; "
+            f"RMSE {target:g} {[*reached, 'not reached'][0]}"
         )
     if trainer.is_global_zero:
         print(*lines, sep="\n")

@@ -2,7 +2,7 @@
 
 
 class UserError(ValueError):
-    """A mistake in the input. The message names the cause and the fix; the CLI shows no traceback."""
+    """A mistake in the input. The message names the cause and the fix, and needs no traceback."""
 
 
 def require(condition: object, message: str) -> None:

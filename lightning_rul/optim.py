@@ -10,6 +10,8 @@ from torch.optim.lr_scheduler import LRScheduler, ReduceLROnPlateau
 
 from lightning_rul.errors import require
 
+__all__ = ["FusedAdamW", "OneCycle", "WarmupPlateau"]
+
 
 class FusedAdamW(torch.optim.AdamW):
     """AdamW on the fused kernel, in every precision and with clipping.

@@ -89,7 +89,8 @@ def pump_run(tmp_path_factory):
         "--data.max_rul 125 --data.batch_size 128 --trainer.max_epochs 1 --trainer.accelerator cpu"
     )
     run(
-        f"fit --config fleet.yaml --data.table {root}/pumps.csv {settings} --trainer.default_root_dir {root}"
+        f"fit --config fleet.yaml --data.table {root}/pumps.csv {settings} "
+        f"--trainer.default_root_dir {root}"
     )
     return root / "pumps_0"
 

@@ -16,9 +16,14 @@ from pytorch_lightning.loggers import Logger
 from lightning_rul import DualTaskModule, SimulatedDataModule
 from lightning_rul.cli import main
 from lightning_rul.data.simulator import simulate_fleet
+from lightning_rul.recipes.options import read_options
+from lightning_rul.recipes.recipe import Recipe
 
 PROGRAM = [sys.executable, "-m", "lightning_rul"]
-SMALL = "--data.batch_size 32 --data.steps_per_epoch 10 --trainer.max_epochs 2 --trainer.accelerator cpu"
+SMALL = (
+    "--data.batch_size 32 --data.steps_per_epoch 10 --trainer.max_epochs 2 "
+    "--trainer.accelerator cpu"
+)
 TINY = f"--config demo.yaml --data.units 12 --data.test_units 7 {SMALL}"
 # Makes a run wait at one step, once, so that a signal finds it there on a machine of any speed.
 PAUSE = """
@@ -29,8 +34,10 @@ class Pause(pl.Callback):
         self.step = step
 
     def on_train_batch_start(self, trainer, *_):
-        if trainer.global_step == self.step and trainer.is_global_zero and not pathlib.Path("paused").exists():
-            signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits it as ignored
+        due = trainer.global_step == self.step and trainer.is_global_zero
+        if due and not pathlib.Path("paused").exists():
+            # A background job inherits this signal as ignored.
+            signal.signal(signal.SIGINT, signal.default_int_handler)
             trainer.logger.save()
             pathlib.Path("paused").touch()
             while not trainer.received_sigterm:
@@ -40,6 +47,10 @@ class Pause(pl.Callback):
 
 def run(command):
     main(shlex.split(command))
+
+
+def recipe(options):
+    return Recipe.read(read_options(shlex.split(options)))
 
 
 def tiny_data(**settings):
@@ -52,7 +63,8 @@ def tiny_data(**settings):
 class Recorder(Logger):
     """Keeps each logged (step, value) by tag."""
 
-    name, version = "recorder", 0
+    name = "recorder"
+    version = 0
 
     def __init__(self):
         super().__init__()
@@ -103,6 +115,14 @@ class SaveEachEpoch(pl.callbacks.Checkpoint):
 
 def weights(checkpoint):
     return torch.load(checkpoint, weights_only=True)["state_dict"]
+
+
+def altered(run_folder, change):
+    """The name of a copy of a run's last checkpoint, with a `change` to this package's entry."""
+    content = torch.load(run_folder / "checkpoints/last.ckpt", weights_only=True)
+    change(content["lightning_rul"])
+    torch.save(content, "altered.ckpt")
+    return "altered.ckpt"
 
 
 def assert_identical(first, second):

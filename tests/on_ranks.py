@@ -1,4 +1,4 @@
-"""Run as a script, under torchrun or alone: trains and evaluates in several ways, and writes what was logged."""
+"""A script, for torchrun or alone, that trains in several ways and writes what was logged."""
 
 import json
 import os
@@ -31,7 +31,7 @@ FITS = {
 
 
 class CountCollectives(pl.Callback):
-    """Counts the reductions and gatherings from Python during the first 9 steps. DDP's own are not among them."""
+    """Counts the reductions and gatherings in the first 9 steps, apart from DDP's own."""
 
     def on_train_start(self, *_):
         patches = [
@@ -50,7 +50,8 @@ class CountCollectives(pl.Callback):
 
 
 def main(checkpoint, output):
-    results, count = {}, CountCollectives()
+    results = {}
+    count = CountCollectives()
     for name, (model, settings) in FITS.items():
         results[name] = train(
             tiny_data(), DualTaskModule(**model), devices=RANKS, **settings
@@ -58,13 +59,14 @@ def main(checkpoint, output):
     train(devices=RANKS, callbacks=[count])
     results["collectives"] = [count.during_steps, count.in_all]
     for name, data in (("seven", tiny_data(units=35)), ("one", tiny_data(units=5, test_units=1))):
-        model, evaluator = DualTaskModule(pretrained=checkpoint), trainer(devices=RANKS)
+        model = DualTaskModule(pretrained=checkpoint)
+        evaluator = trainer(devices=RANKS)
         results[name] = (
             evaluator.validate(model, data, verbose=False)[0]
             | evaluator.test(model, data, verbose=False)[0]
         )
     with mock.patch(
-        "lightning_rul.data.windows.evaluation_batch", return_value=1
+        "lightning_rul.data.evaluation_batches.evaluation_batch_size", return_value=1
     ):  # the last leaves ranks empty
         results["one by one"] = evaluator.test(model, data, verbose=False)[0]
     if evaluator.is_global_zero:

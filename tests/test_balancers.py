@@ -38,14 +38,16 @@ def test_gaba_ignores_norms_that_say_nothing(norms):
 
 
 def test_uncertainty_weighting_matches_arithmetic_and_torchjd():
-    ours, theirs = UncertaintyWeighting(), scalarization.UW(2)
+    ours = UncertaintyWeighting()
+    theirs = scalarization.UW(2)
     ours.log_variance.data = theirs.log_var.data = torch.tensor([math.log(4), 0.0])
     assert ours(tasks())[0].item() == approx(8 / 8 + math.log(2) + 2 / 2)
     assert ours(tasks())[0].item() == approx(theirs(tasks().losses).item())
 
 
 def test_dwa_matches_arithmetic_and_torchjd():
-    ours, theirs = DWA(), scalarization.DWA()
+    ours = DWA()
+    theirs = scalarization.DWA()
     for epoch in ([(9.0, 2.0), (7.0, 2.0)], [(5.0, 3.0), (3.0, 1.0)], [(2.0, 1.0)]):
         for losses in epoch:
             loss, weights = ours(tasks(losses))
@@ -59,8 +61,8 @@ def test_dwa_matches_arithmetic_and_torchjd():
 
 @pytest.mark.parametrize(("losses", "pull"), [((8.0, 2.0), 1.0), ((8.0, 0.1), -1.0)])
 def test_gradnorm_moves_weight_to_the_task_below_its_target(losses, pull):
-    # Weighted norms are 1.5 and 0.5. At equal progress both targets are 1; with the health task 20 times ahead they
-    # are 2.63 and 0.03. The slope in the first logit is then ±(3 + 1) w (1 - w).
+    # Weighted norms are 1.5 and 0.5. At equal progress both targets are 1. With the health task
+    # 20 times ahead they are 2.63 and 0.03. The slope in the first logit is ±(3 + 1) w (1 - w).
     balancer = GradNorm()
     balancer(tasks())
     step = tasks(losses)

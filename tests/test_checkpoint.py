@@ -1,20 +1,29 @@
+import io
 import os
-import pickle
 import shutil
 import signal
 import sys
 from pathlib import Path
 
-import fsspec
 import pandas as pd
 import pytest
 import torch
-from helpers import finish, start, tiny_data, train, trainer
-from torch import nn
+from helpers import (
+    TINY,
+    altered,
+    assert_identical,
+    finish,
+    start,
+    tiny_data,
+    train,
+    trainer,
+    weights,
+)
+from torch.utils.serialization import config as serialization
 
 from lightning_rul import DualTaskModule, Predictor
 from lightning_rul.errors import UserError
-from lightning_rul.model.checkpoint import FORMAT, KEY, Checkpoint
+from lightning_rul.model.checkpoint import FORMAT, Checkpoint
 
 DIE_WHILE_SAVING = """
 import os, pathlib, signal
@@ -28,48 +37,6 @@ def write_half(path, content):
 pathlib.Path.write_bytes = write_half
 AtomicCheckpointIO().save_checkpoint({"step": 2}, "model.ckpt")
 """
-
-
-def altered(tiny_run, change):
-    content = torch.load(tiny_run / "checkpoints/last.ckpt", weights_only=True)
-    change(content[KEY])
-    torch.save(content, "altered.ckpt")
-    return "altered.ckpt"
-
-
-class Marker:
-    """Makes a folder when it is unpickled."""
-
-    def __reduce__(self):
-        return os.mkdir, ("ran",)
-
-
-def test_a_checkpoint_runs_no_code(tiny_run, refused):
-    assert "unsafe" in refused(
-        f"test --ckpt_path {altered(tiny_run, lambda own: own.update(extra=Marker()))}"
-    )
-    torch.save(Marker(), "inner.pt")
-    backbone = {"name": "theirs.Net", "pickle": Path("inner.pt").read_bytes()}
-    assert "--trust true" in refused(
-        f"test --ckpt_path {altered(tiny_run, lambda own: own.update(backbone=backbone))}"
-    )
-    assert not Path("ran").exists()
-
-
-@pytest.mark.parametrize(
-    "change",
-    [
-        lambda own: own["data"].update(class_path="marker.Data"),
-        lambda own: own["config"]["model"].update(weight_fn="marker.weight"),
-        lambda own: own["config"]["model"].update(weight_fn="lightning_rul.common.files.os.getcwd"),
-        lambda own: own["config"]["model"].update(weight_fn="{class_path: marker.Weight}"),
-        lambda own: own["config"]["trainer"].update(callbacks=[{"class_path": "marker.Callback"}]),
-    ],
-)
-def test_a_stored_config_imports_nothing_of_its_choice(tiny_run, refused, change):
-    Path("marker.py").write_text("open('ran', 'w').close()")
-    assert "--trust true" in refused(f"fit --ckpt_path {altered(tiny_run, change)}")
-    assert not Path("ran").exists()
 
 
 def test_a_later_format_a_cut_file_and_a_strangers_file_are_named(tiny_run, refused):
@@ -87,23 +54,66 @@ def test_a_checkpoint_predicts_without_its_folder_or_its_data(pump_run, predicto
     pd.testing.assert_frame_equal(alone.predict(pumps), predictor.predict(pumps))
 
 
-def test_a_backbone_of_torch_layers_needs_no_trust_and_one_with_code_does(pumps):
-    class Last(nn.Linear):
-        def forward(self, windows):
-            return super().forward(windows[:, -1])
+def test_a_checkpoint_with_any_stretch_zeroed_is_refused_or_unchanged(tiny_run):
+    whole = (tiny_run / "checkpoints/best.ckpt").read_bytes()
+    expected = Checkpoint.read(tiny_run).content["state_dict"]
+    starts = range(0, len(whole), 4096)
+    refusals = 0
+    for start_byte in starts:
+        stop = min(start_byte + 4096, len(whole))
+        Path("m.ckpt").write_bytes(whole[:start_byte] + bytes(stop - start_byte) + whole[stop:])
+        try:
+            assert_identical(Checkpoint.read("m.ckpt").content["state_dict"], expected)
+        except UserError:
+            refusals += 1
+    assert refusals > 0.9 * len(starts)
 
-    def layers(channels):
-        encoder = nn.TransformerEncoderLayer(8, 2, 8, batch_first=True)
-        return nn.Sequential(
-            nn.Linear(channels, 8), encoder, nn.Flatten(), nn.LazyLinear(4), nn.GELU()
-        )
 
-    for name, backbone in (("layers", layers), ("code", lambda channels: Last(channels, 4))):
-        train(model=DualTaskModule(backbone), max_steps=2).save_checkpoint(f"{name}.ckpt")
-    assert len(Predictor.load("layers.ckpt").predict(pumps)) == 5
-    assert len(Predictor.load("code.ckpt", trust=True).predict(pumps)) == 5
-    with pytest.raises(UserError, match="trust=True"):
-        Predictor.load("code.ckpt")
+@pytest.fixture
+def damaged(tiny_run):
+    """A checkpoint with one bit of one weight flipped."""
+    path = tiny_run / "checkpoints/last.ckpt"
+    content = bytearray(path.read_bytes())
+    weight = weights(path)["network.backbone.entry.weight"].numpy().tobytes()
+    content[content.index(weight)] ^= 1
+    Path("damaged.ckpt").write_bytes(content)
+    return "damaged.ckpt"
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "predict --input rows.csv --output rul.csv --ckpt_path",
+        "report --output report.html --ckpt_path",
+        "export --output model.onnx --ckpt_path",
+        "test --ckpt_path",
+        "fit --trust true --ckpt_path",
+        f"fit {TINY} --model.pretrained",
+    ],
+)
+def test_every_command_refuses_a_damaged_checkpoint(command, damaged, refused):
+    assert "damaged.ckpt is damaged" in refused(f"{command} {damaged}")
+
+
+@pytest.mark.parametrize(
+    "load",
+    [
+        Predictor.load,
+        DualTaskModule.load_from_checkpoint,
+        lambda path: DualTaskModule.load_from_checkpoint(io.BytesIO(Path(path).read_bytes())),
+        lambda path: train(ckpt_path=path),
+        lambda path: trainer().test(DualTaskModule(), tiny_data(), ckpt_path=path),
+    ],
+)
+def test_python_refuses_a_damaged_checkpoint(load, damaged):
+    with pytest.raises(UserError, match="checksum"):
+        load(damaged)
+
+
+def test_a_program_that_turned_checksums_off_still_writes_them():
+    with serialization.patch("save.compute_crc32", False):
+        train(max_steps=1).save_checkpoint("model.ckpt")
+    assert Checkpoint.read("model.ckpt").step == 1
 
 
 @pytest.mark.parametrize("error", [PermissionError(13, "denied"), OSError(28, "no space")])
@@ -118,16 +128,8 @@ def test_a_failed_save_raises_and_leaves_the_earlier_file(error, monkeypatch):
     monkeypatch.setattr(Path, "write_bytes", write_half)
     with pytest.raises(type(error)):
         done.save_checkpoint("model.ckpt")
-    assert Checkpoint.read("model.ckpt").content["global_step"] == 1
+    assert Checkpoint.read("model.ckpt").step == 1
     assert os.listdir() == ["model.ckpt"]
-
-
-def test_a_checkpoint_from_a_url_runs_no_code():
-    with fsspec.open("memory://theirs.ckpt", "wb") as file:
-        torch.save({"extra": Marker()}, file)
-    with pytest.raises(pickle.UnpicklingError):
-        trainer().test(DualTaskModule(), tiny_data(), ckpt_path="memory://theirs.ckpt")
-    assert not Path("ran").exists()
 
 
 def test_a_kill_in_the_middle_of_a_save_leaves_the_earlier_checkpoint(tiny_run):

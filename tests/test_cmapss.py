@@ -50,8 +50,9 @@ def test_nasas_zips_give_the_same_fleet_as_the_folder(files, nested, root):
 
 @pytest.fixture
 def serve(files, monkeypatch, tmp_path):
-    """Makes the download's addresses those of a loopback server with the given replies, and lists its requests."""
-    replies, requests = [], []
+    """Points the download at a loopback server with the given replies, and lists its requests."""
+    replies = []
+    requests = []
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
@@ -167,7 +168,7 @@ def test_real_subsets_have_their_conditions_and_every_test_engine(
 ):
     data = CMAPSSDataModule(subset)
     test = data.read_test_fleet()
-    assert len(data.preprocessor.centres) == conditions
+    assert len(data.default_request.preprocessor.centres) == conditions
     assert (len(test.units), int((test.rul[test.last] > 125).sum())) == (engines, above_cap)
     assert not data.fleet.rul[data.fleet.last].any()
     assert sum(len(rows) for _, rows in data.test_dataloader()) == len(test)

@@ -1,16 +1,20 @@
-"""The commands and examples in the README and the manual, page by page, on simulated stand-ins for their data."""
+"""The commands and examples of the README and the manual, run on simulated data."""
 
 import re
 import shlex
+import shutil
 from functools import partial
 from pathlib import Path
+from unittest import mock
 
 import pytest
 import pytorch_lightning as pl
+import submitit
 from helpers import SMALL, run, write_nasa_files
 
 from lightning_rul.data.simulator import simulate_fleet
 from lightning_rul.study import Plan
+from lightning_rul.study.launch import run_locally
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -49,18 +53,40 @@ def stand_ins(tmp_path, monkeypatch):
     return {"history": history, "today": today, "table": today}
 
 
+def slurm_on_this_machine(runs, parameters, logs):
+    """In place of a cluster: submitit must know the parameters, and the runs are done here."""
+    with mock.patch.object(submitit.SlurmExecutor, "affinity", return_value=2):
+        submitit.SlurmExecutor(logs).update_parameters(**parameters)
+    return run_locally(runs, workers=1)
+
+
 def follow(command):
-    """Run `command`, shortened. One that needs a GPU or a cluster is only parsed: other tests launch those."""
-    if "multi_gpu.yaml" in command or "--slurm" in command:
+    """Run `command`, shortened. One for several GPUs is only parsed: other tests launch those."""
+    if "multi_gpu.yaml" in command:
         with pytest.raises(SystemExit) as stop:
-            run(f"{command} {'--help' if '--slurm' in command else '--print_config'}")
+            run(f"{command} --print_config")
         assert not stop.value.code
     elif command.startswith("study"):
-        run(f"{command} {SMALL} --subsets FD001 --seeds 0 --workers 1 --model.diagnostics false")
+        with mock.patch("lightning_rul.study.runner.run_on_slurm", slurm_on_this_machine):
+            run(f"{command} {SMALL} --subsets FD001 --seeds 0 --model.diagnostics false")
+        shutil.rmtree("out")  # or the page's next study would find its runs done
     elif command.startswith("fit --config"):
         run(f"{command} {SMALL}")
     else:
         run(command)
+
+
+@pytest.mark.parametrize(
+    ("command", "error"),
+    [
+        ("study --config nothing.yaml --output out --slurm time=5", SystemExit),
+        ("study --config w_max.yaml --output out --slurm nothing=5", ValueError),
+        ("fit --config nothing.yaml --config multi_gpu.yaml", AssertionError),
+    ],
+)
+def test_a_wrong_command_for_a_cluster_would_be_noticed(command, error, stand_ins):
+    with pytest.raises(error, match=r"2|nothing"):
+        follow(command)
 
 
 @pytest.mark.parametrize(
@@ -76,7 +102,7 @@ def test_a_page_works_from_top_to_bottom(page, stand_ins):
             exec(text, stand_ins)
         elif language == "yaml":
             Path("mine.yaml").write_text(text)
-            assert len(Plan.read("mine.yaml").arguments()) > 1
+            assert len(Plan.read("mine.yaml").options()) > 1
         else:
             for direct, batch in re.findall(LAUNCHED, text.replace("\\\n", ""), re.MULTILINE):
                 follow(shlex.join(shlex.split(direct or f"fit {batch}", comments=True)))

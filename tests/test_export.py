@@ -35,7 +35,8 @@ def test_onnxruntime_matches_the_predictor_for_any_number_of_units_and_cycles(
 ):
     checkpoint = request.getfixturevalue(model)
     run(f"export --ckpt_path {checkpoint} --output model.onnx --level 0.8")
-    session, predictor = onnxruntime.InferenceSession("model.onnx"), Predictor.load(checkpoint)
+    session = onnxruntime.InferenceSession("model.onnx")
+    predictor = Predictor.load(checkpoint)
     columns = json.loads(session.get_modelmeta().custom_metadata_map["columns"])
     pumps.iloc[:, 2:] = pumps.iloc[:, 2:].mask(
         np.random.default_rng(0).random((len(pumps), 10)) < 0.05

@@ -40,15 +40,17 @@ def unbroken(tmp_path_factory):
 def test_a_stopped_run_resumes_to_the_same_weights_and_one_whole_curve(
     unbroken, number, status, logged
 ):
-    process, folder = paused(f"{LONG} --model.backbone.dropout 0.1"), Path("runs/simulated_0")
+    process = paused(f"{LONG} --model.backbone.dropout 0.1")
+    folder = Path("runs/simulated_0")
     process.send_signal(number)
     assert "Traceback" not in finish(process, status)
     assert list(read_curves(folder)["train/loss"].index) == list(range(logged))
-    assert Checkpoint.read(folder / LAST).content["global_step"] == 70
+    assert Checkpoint.read(folder / LAST).step == 70
     run(f"fit --ckpt_path {folder / LAST} --trust true")
     for name in (LAST, "checkpoints/best.ckpt"):
         assert_identical(weights(folder / name), weights(unbroken / name))
-    resumed, expected = read_curves(folder), read_curves(unbroken)
+    resumed = read_curves(folder)
+    expected = read_curves(unbroken)
     assert all(resumed[tag].equals(expected[tag]) for tag in expected)
 
 
@@ -56,12 +58,15 @@ def test_sigterm_ends_every_rank():
     process = paused(f"{LONG} --trainer.devices 2")
     process.terminate()
     finish(process, -signal.SIGTERM)  # returns once no rank holds the pipe
-    assert Checkpoint.read("runs", "last.ckpt").content["global_step"] == 70
+    assert Checkpoint.read("runs", "last.ckpt").step == 70
 
 
 def test_a_full_disk_ends_the_run_and_leaves_what_was_written(tiny_run):
     shutil.copytree(tiny_run, "run")
-    limit = "import resource; from lightning_rul.cli import main; resource.setrlimit(1, (100_000,) * 2); main()"
+    limit = (
+        "import resource; from lightning_rul.cli import main; resource.setrlimit(1, "
+        "(100_000,) * 2); main()"
+    )
     output = finish(
         start(f"fit --ckpt_path run/{LAST} --trainer.max_epochs 3", [sys.executable, "-Bc", limit]),
         1,
@@ -98,7 +103,8 @@ def test_the_sbatch_script_survives_a_requeue_on_two_nodes(tmp_path):
     wait_for(lambda: Path("paused").exists() or ended())
     slurm("scancel", "--batch", "--signal=USR1", job)  # what SLURM sends before the time limit
     wait_for(ended)
-    log, folder = Path(f"slurm-{job}.out").read_text(), Path(f"runs/slurm_{job}")
+    log = Path(f"slurm-{job}.out").read_text()
+    folder = Path(f"runs/slurm_{job}")
     assert all(
         text in slurm("scontrol", "show", "job", job)
         for text in ("JobState=COMPLETED", "Restarts=1")

@@ -13,6 +13,7 @@ from pytest import approx
 from lightning_rul import DualTaskModule, Predictor, read_curves
 from lightning_rul.study import Results
 from lightning_rul.study.output import write_results
+from lightning_rul.study.results import read_result
 
 SAMPLES = Path(__file__).parent / "formats"
 MODELS = {
@@ -93,9 +94,7 @@ def test_a_studys_results_give_its_tables_again():
     for w_max in (1, 2):
         for seed in (0, 1):
             (folder,) = Path("study/runs").glob(f"simulated_w_max={w_max}@*_seed{seed}")
-            runs["simulated", f"w_max={w_max}", seed] = json.loads(
-                (folder / "result.json").read_text()
-            )
+            runs["simulated", f"w_max={w_max}", seed] = read_result(folder)
     write_results(Results(runs, "w_max=1", []), Path("now"))
     for name in ("results.csv", "differences.csv"):
         pd.testing.assert_frame_equal(pd.read_csv(f"now/{name}"), pd.read_csv(f"study/{name}"))

@@ -9,7 +9,7 @@ from pytest import approx
 
 from lightning_rul import DualTaskModule, Predictor
 from lightning_rul.backbones import BookNetwork, PooledMLP
-from lightning_rul.data import windows
+from lightning_rul.data import training_batches
 from lightning_rul.data.simulator import simulate_fleet
 from lightning_rul.losses import GABA
 
@@ -19,7 +19,8 @@ pytestmark = pytest.mark.gpu
 @pytest.mark.parametrize("backbone", [PooledMLP, BookNetwork])
 @pytest.mark.parametrize("precision", ["32-true", "bf16-mixed", "16-mixed"])
 def test_each_backbone_learns_in_each_precision(backbone, precision):
-    data, model = tiny_data(batch_size=128, steps_per_epoch=100), DualTaskModule(backbone)
+    data = tiny_data(batch_size=128, steps_per_epoch=100)
+    model = DualTaskModule(backbone)
     logged = train(
         data, model, accelerator="cuda", precision=precision, gradient_clip_val=1.0
     ).logger
@@ -40,7 +41,7 @@ def test_loss_scaling_leaves_the_diagnostics_unchanged():
 
 
 class NoWaiting(pl.Callback):
-    """Makes any wait for the device an error: while batches are drawn, trained on and recorded, between two blocks."""
+    """Makes any wait for the device an error, in the steps between two blocks of records."""
 
     def on_train_batch_start(self, trainer, *_):
         torch.cuda.set_sync_debug_mode("error" if 2 <= trainer.global_step < 20 else "default")
@@ -49,8 +50,8 @@ class NoWaiting(pl.Callback):
 @pytest.mark.parametrize("fits", [True, False])
 @pytest.mark.parametrize("lam_hs", [0.5, GABA(warmup_steps=0)])
 def test_a_training_step_never_waits_for_the_host(fits, lam_hs, monkeypatch):
-    monkeypatch.setattr(windows, "fits", lambda *_: fits)
-    monkeypatch.setattr(windows, "STEPS_PER_DRAW", 5)
+    monkeypatch.setattr(training_batches, "fits", lambda *_: fits)
+    monkeypatch.setattr(training_batches, "STEPS_PER_DRAW", 5)
     settings = {
         "accelerator": "cuda",
         "precision": "bf16-mixed",
@@ -71,7 +72,7 @@ def test_a_training_step_never_waits_for_the_host(fits, lam_hs, monkeypatch):
 
 def test_a_streamed_fleet_trains_as_one_on_the_device(monkeypatch):
     resident = train(accelerator="cuda").logger.values("train/loss")
-    monkeypatch.setattr(windows, "fits", lambda *_: False)
+    monkeypatch.setattr(training_batches, "fits", lambda *_: False)
     assert train(accelerator="cuda").logger.values("train/loss") == approx(resident, rel=1e-4)
 
 

@@ -19,7 +19,7 @@ from lightning_rul.metrics import (
     OvershootTracker,
     PrognosticHorizon,
 )
-from lightning_rul.training.evaluation import benchmark_scores
+from lightning_rul.training.scoring import benchmark_scores
 
 REFERENCE = {
     1: ([0.0490, 0.1979, 3.757], [70.067, 43.447, 0.6127]),
@@ -45,7 +45,8 @@ def test_overshoot_matches_the_reference_table(w_max):
     u, a, b = (torch.rand(200) for _ in range(3))
     y = torch.where(u < 0.7, 60 + 65 * a, 60 * b)
     prediction = (y + 8 * torch.randn(200)).requires_grad_()
-    optimizer, losses = torch.optim.Adam([prediction], 0.05), []
+    optimizer = torch.optim.Adam([prediction], 0.05)
+    losses = []
     for _ in range(50):
         optimizer.zero_grad()
         losses.append(amnl_loss(prediction, y, w_max))
@@ -71,7 +72,8 @@ def test_a_median_of_zero_is_floored():
 
 
 def test_window_metrics_match_arithmetic():
-    preds, target = torch.tensor([20.0, 87, 33]), torch.tensor([10.0, 100, 30])
+    preds = torch.tensor([20.0, 87, 33])
+    target = torch.tensor([10.0, 100, 30])
     assert NASAScore()(preds, target).item() == approx(2 * (math.e - 1) + math.exp(0.3) - 1)
     assert NASAScore(time_scale=24)(24 * preds, 24 * target).item() == approx(
         NASAScore()(preds, target).item()

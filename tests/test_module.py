@@ -15,8 +15,8 @@ from torch.nn import functional
 
 from lightning_rul import DualTaskModule, Predictor
 from lightning_rul.backbones import PooledMLP
-from lightning_rul.callbacks import GradientTail, TaskGradients
-from lightning_rul.data.windows import Batch
+from lightning_rul.callbacks import GradientTail, OneThread, TaskGradients
+from lightning_rul.data.training_batches import Batch
 from lightning_rul.errors import UserError
 from lightning_rul.losses import (
     DWA,
@@ -62,7 +62,7 @@ def test_the_loss_is_the_formula():
 
 def test_a_running_unit_is_never_taken_for_a_failure():
     model = train(max_steps=1).lightning_module
-    windows = torch.zeros(3, 30, model.network.layout.channels)
+    windows = torch.zeros(3, 30, model.network.spec.channels)
     running = torch.tensor([True, True, False])
     batch = Batch(
         windows, torch.tensor([0.0, 120, 7]), ~running, torch.tensor([2, 0, 2]), running, windows
@@ -72,7 +72,7 @@ def test_a_running_unit_is_never_taken_for_a_failure():
         nn.init.zeros_(model.network.rul_head[0].weight)
         nn.init.constant_(model.network.rul_head[0].bias, predicted)
         step = model.training_step(batch)
-        assert (predicted - step["miss"]).tolist() == expected
+        assert step["targets"].rul.tolist() == expected
     assert step["weight"].tolist() == approx([0.3 * 2, 0.3 * 1.04, 1.944])
     known = functional.cross_entropy(model(windows)[1][1:], batch.health[1:], reduction="sum")
     assert step["task_losses"][1].item() == approx(known.item() / 32)
@@ -89,7 +89,7 @@ def test_a_running_unit_is_never_taken_for_a_failure():
 )
 def test_the_gradient_tail_is_that_of_autograd(error, precision, accumulate):
     spy = Spy()
-    # On a CPU Lightning turns 16-mixed into bf16, so the plugin is the only way to loss scaling there.
+    # On a CPU Lightning turns 16-mixed into bf16, so only the plugin scales the loss there.
     setting = (
         {"plugins": pl.plugins.MixedPrecision("16-mixed", "cpu")}
         if precision == "fp16"
@@ -102,10 +102,8 @@ def test_the_gradient_tail_is_that_of_autograd(error, precision, accumulate):
     assert len(logged.points["grad_tail/std"]) == 10 // accumulate
     for step in range(10 // accumulate):
         batches = spy.steps[step * accumulate : (step + 1) * accumulate]
-        y, pred = (
-            torch.cat([b.rul for b, *_ in batches]),
-            torch.cat([p for _, p, _ in batches]).requires_grad_(),
-        )
+        y = torch.cat([b.rul for b, *_ in batches])
+        pred = torch.cat([p for _, p, _ in batches]).requires_grad_()
         loss = ((2 - y / 125) * error(pred - y)).mean()
         g = torch.autograd.grad(loss, pred)[0].abs().numpy()
         below = g[y.numpy() < 125]
@@ -154,10 +152,10 @@ def test_steps_between_blocks_read_no_value_from_the_device():
                 self.profile.__exit__(None, None, None)
 
     # The fused CPU kernel reads its step counters, which the GPU's does not.
-    model, watch = (
-        DualTaskModule(lam_hs=GABA(warmup_steps=0), optimizer=lambda p: torch.optim.SGD(p, 1e-5)),
-        Watch(),
+    model = DualTaskModule(
+        lam_hs=GABA(warmup_steps=0), optimizer=lambda p: torch.optim.SGD(p, 1e-5)
     )
+    watch = Watch()
     train(model=model, callbacks=[watch], max_steps=6)
     operations = {event.name for event in watch.profile.events()}
     assert "aten::addmm" in operations
@@ -234,12 +232,14 @@ def plateau(optimizer):
 )
 def test_a_resumed_run_repeats_the_unbroken_one_bit_for_bit(settings):
     def fit(folder, ckpt_path=None):
-        model, saver = DualTaskModule(**copy.deepcopy(settings)), SaveEachEpoch(folder)
+        model = DualTaskModule(**copy.deepcopy(settings))
+        saver = SaveEachEpoch(folder)
         return train(
             None, model, ckpt_path, max_epochs=4, callbacks=[saver], enable_checkpointing=True
         ).logger.points
 
-    unbroken, resumed = fit("a"), fit("b", "a/0.ckpt")
+    unbroken = fit("a")
+    resumed = fit("b", "a/0.ckpt")
     assert_identical(weights("b/3.ckpt"), weights("a/3.ckpt"))
     for tag in (
         "train/loss",
@@ -271,7 +271,8 @@ def test_one_cycle_spans_the_run_also_when_it_is_made_longer():
 
 def test_the_books_schedule_warms_up_and_then_halves_on_a_plateau():
     optimizer = FusedAdamW([torch.zeros(1, requires_grad=True)], lr=1.0)
-    scheduler, seen = plateau(optimizer), []
+    scheduler = plateau(optimizer)
+    seen = []
     for score in (9, 8, 7, 7, 7):
         seen.append(optimizer.param_groups[0]["lr"])
         scheduler.step(score)
@@ -296,16 +297,18 @@ def test_validation_the_checkpoint_and_the_final_model_share_the_averaged_weight
     assert again["val/rmse"] == done.logger.values("val/rmse")[-1]
 
 
-def test_a_default_trainer_fits_a_lambda_and_its_checkpoint_predicts(pumps):
-    model, data = DualTaskModule(weight_fn=lambda y: 2 - y / 125, lam_hs=GradNorm()), tiny_data()
+def test_a_default_trainer_fits_a_lambda_and_its_checkpoint_predicts():
+    model = DualTaskModule(weight_fn=lambda y: 2 - y / 125, lam_hs=GradNorm())
+    data = tiny_data()
     plain = pl.Trainer(max_epochs=1, accelerator="cpu")
     plain.fit(model, data)
     path = plain.checkpoint_callback.best_model_path
-    assert plain.test(ckpt_path="best", datamodule=data)[0]["test/rmse"] > 0
+    plain.test(ckpt_path="best", datamodule=data)
     assert_identical(
         DualTaskModule.load_from_checkpoint(path).network.state_dict(), model.network.state_dict()
     )
-    assert Predictor.load(path).predict(pumps)["rul"].between(0, 125).all()
+    predicted = Predictor.load(path).predict(data.report_table(), every_cycle=True)["rul"]
+    assert predicted.to_numpy() == approx(model.outcomes.prediction.numpy(), abs=1e-3)
 
 
 def test_diagnostics_can_be_switched_off_or_given_to_the_trainer():
@@ -316,19 +319,28 @@ def test_diagnostics_can_be_switched_off_or_given_to_the_trainer():
     assert len(train(callbacks=[GradientTail()], max_steps=2).logger.points["grad_tail/std"]) == 2
 
 
-@pytest.mark.parametrize(("width", "threads"), [(64, 1), (1024, 2)])
-def test_only_a_small_step_trains_on_one_thread_and_the_setting_comes_back(width, threads):
+@pytest.mark.parametrize(
+    ("callbacks", "width", "chosen", "threads"),
+    [
+        ([], 64, False, 2),
+        ([OneThread()], 64, False, 1),
+        ([OneThread()], 1024, False, 2),
+        ([OneThread()], 64, True, 2),
+    ],
+)
+def test_the_thread_count_changes_only_on_request_for_a_small_step_and_comes_back(
+    callbacks, width, chosen, threads, monkeypatch
+):
+    if not chosen:
+        monkeypatch.delenv("OMP_NUM_THREADS")
     seen = []
     watch = pl.callbacks.LambdaCallback(
         on_train_batch_start=lambda *_: seen.append(torch.get_num_threads())
     )
+    model = DualTaskModule(lambda channels: PooledMLP(channels, width))
     torch.set_num_threads(2)
     try:
-        train(
-            model=DualTaskModule(lambda channels: PooledMLP(channels, width)),
-            callbacks=[watch],
-            max_steps=1,
-        )
+        train(model=model, callbacks=[*callbacks, watch], max_steps=1)
         assert (seen, torch.get_num_threads()) == ([threads], 2)
     finally:
         torch.set_num_threads(1)
@@ -348,7 +360,8 @@ def test_gradients_are_clipped_at_1_unless_the_trainer_says_otherwise(setting, l
 
 def test_a_trainer_that_once_loaded_a_checkpoint_still_scales_new_data_as_the_model_does():
     train(max_steps=5).save_checkpoint("model.ckpt")
-    model, plain = DualTaskModule(), trainer()
+    model = DualTaskModule()
+    plain = trainer()
     first = plain.test(model, tiny_data(), ckpt_path="model.ckpt", verbose=False)
     assert plain.test(model, tiny_data(units=30, seed=3), verbose=False) == first
 

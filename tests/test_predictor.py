@@ -1,18 +1,21 @@
 import os
+import sys
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 import torch
-from helpers import SMALL, run, train
+from helpers import SMALL, finish, run, start, train
 from pytest import approx
 
 from lightning_rul import DualTaskModule, FleetDataModule, Predictor
 from lightning_rul.data.simulator import simulate_fleet
 from lightning_rul.errors import UserError
+from lightning_rul.inference.predictions import Predictions
+from lightning_rul.inference.warnings import Code, PredictionWarning
 from lightning_rul.model.calibration import Calibration
-from lightning_rul.tables.cells import FileFormat
+from lightning_rul.tables.file_format import FileFormat
 from lightning_rul.tables.spreadsheet import write_csv
 
 COLUMNS = [
@@ -41,7 +44,8 @@ def test_the_command_writes_each_unit_at_its_latest_time(pump_run, pumps):
     pumps.assign(unit=pumps["unit"].map("{:03}".format)).to_csv("now.csv", index=False)
     run(f"predict --ckpt_path {pump_run} --input now.csv --output rul.csv")
     run(
-        f"predict --ckpt_path {pump_run} --input now.csv --output all.csv --every_cycle true --level 0.5"
+        f"predict --ckpt_path {pump_run} --input now.csv --output all.csv "
+        "--every_cycle true --level 0.5"
     )
     latest, every = (pd.read_csv(name, dtype={"unit": str}) for name in ("rul.csv", "all.csv"))
     assert list(latest.columns) == COLUMNS
@@ -56,7 +60,8 @@ def test_the_command_writes_each_unit_at_its_latest_time(pump_run, pumps):
 
 def test_intervals_cover_new_units_and_narrow_towards_failure(predictor):
     table = simulate_fleet(100, seed=3)
-    result, label = predictor.predict(table, every_cycle=True), table["rul"].clip(upper=125)
+    result = predictor.predict(table, every_cycle=True)
+    label = table["rul"].clip(upper=125)
     width = result["rul_high"] - result["rul_low"]
     assert 0.88 <= label.between(result["rul_low"], result["rul_high"]).mean() <= 0.99
     assert width[label < 10].mean() < width[label.between(60, 90)].mean() / 2
@@ -66,11 +71,9 @@ def test_intervals_cover_new_units_and_narrow_towards_failure(predictor):
 def test_calibration_counts_units_and_not_rows():
     # Unit k misses by k% in all its rows, and the first unit has nearly all the rows.
     unit = torch.cat([torch.ones(5000), torch.arange(2, 20)]).long()
-    prediction, kind, calibration = (
-        torch.full((len(unit),), 0.5),
-        torch.zeros_like(unit),
-        Calibration(),
-    )
+    prediction = torch.full((len(unit),), 0.5)
+    kind = torch.zeros_like(unit)
+    calibration = Calibration()
     calibration.fit(prediction, prediction + unit / 100, kind, unit)
     # The conformal rank is ceil(level (n + 1)): 17 for 0.83 and 19 units.
     assert torch.cat(calibration(prediction[:1], kind[:1], 0.83)).tolist() == approx([0.33, 0.67])
@@ -79,7 +82,8 @@ def test_calibration_counts_units_and_not_rows():
 
 @pytest.mark.parametrize("seed", range(3))
 def test_row_order_other_units_and_later_rows_change_no_prediction(predictor, seed):
-    rng, table = np.random.default_rng(seed), simulate_fleet(4, seed=10 + seed).drop(columns="rul")
+    rng = np.random.default_rng(seed)
+    table = simulate_fleet(4, seed=10 + seed).drop(columns="rul")
     table = table[rng.random(len(table)) < 0.9].reset_index(drop=True)
     table.iloc[:, 2:] = table.iloc[:, 2:].mask(rng.random((len(table), 10)) < 0.05)
     whole = predictor.predict(table, every_cycle=True)
@@ -145,10 +149,8 @@ def test_a_dated_fleet_notes_stale_failed_and_unseen_units_and_restarts_a_repair
     table = simulate_fleet(60).assign(site=lambda t: np.where(t["unit"] % 2, "north", "south"))
     table["date"] = pd.Timestamp("2024-01-01") + pd.to_timedelta(table.pop("cycle"), "D")
     table["broke"] = table.pop("rul") == 0
-    predictor, now = (
-        fitted(table, failed_column="broke"),
-        table[(table["unit"] <= 4) & (table["date"] < "2024-04-01")].copy(),
-    )
+    predictor = fitted(table, failed_column="broke")
+    now = table[(table["unit"] <= 4) & (table["date"] < "2024-04-01")].copy()
     now = now[(now["unit"] != 1) | (now["date"] < "2024-02-01")]
     now.loc[now["unit"] == 2, "site"] = "east"
     now.loc[
@@ -204,6 +206,35 @@ def test_no_output_replaces_an_input(command, pump_run, pumps, refused):
     assert Path("now.csv").read_text() == pumps.to_csv(index=False)
 
 
+def test_a_note_that_only_reads_like_a_failure_is_none(capsys):
+    name = "the unit has failed"
+    table = simulate_fleet(4).rename(columns={"flow": name})
+    fitted(table)
+    now = table.query("cycle < 50").drop(columns="rul")
+    now.assign(**{name: now[name].where(now["cycle"] < 40)}).to_csv("now.csv", index=False)
+    run("predict --ckpt_path m.ckpt --input now.csv --output rul.csv")
+    assert pd.read_csv("rul.csv")["note"].str.contains(f"no recent value of {name}").all()
+    assert "Most urgent of 4 running units" in capsys.readouterr().out
+
+
+def test_units_are_ordered_by_the_lower_end_then_the_rul_and_failed_ones_last():
+    table = pd.DataFrame(
+        {"unit": list("aabcd"), "rul_low": [0, 5, 0, 2, 2], "rul": [1, 6, 0, 9, 8]}
+    )
+    failed = PredictionWarning(Code.FAILED, np.array([True, False, True, False, False]))
+    assert Predictions(table, [failed]).by_urgency()["unit"].tolist() == list("dcab")
+
+
+def test_predicting_imports_no_lightning(pump_run, pumps):
+    pumps.to_csv("now.csv", index=False)
+    Path("program.py").write_text(
+        "import sys\nfrom lightning_rul.cli import main\nmain()\n"
+        "assert not {'pytorch_lightning', 'sklearn'} & set(sys.modules)"
+    )
+    command = f"program.py predict --ckpt_path {pump_run} --input now.csv --output rul.csv"
+    assert "Wrote 5 rows" in finish(start(command, [sys.executable]))
+
+
 def test_a_level_in_percent_is_refused(predictor, pumps):
     with pytest.raises(UserError, match=r"such as 0\.9"):
         predictor.predict(pumps, level=90)
@@ -255,10 +286,8 @@ def test_under_a_calendar_the_intervals_hold_for_the_last_weeks_of_a_record():
     train(FleetDataModule(simulate_fleet(100), **options), max_epochs=1).save_checkpoint("m.ckpt")
     table = simulate_fleet(300, seed=3)
     last = table[(table["rul"] - table["unit"] % 100).between(0, 44)]
-    result, label = (
-        Predictor.load("m.ckpt").predict(last.drop(columns="rul")),
-        last.groupby("unit")["rul"].last(),
-    )
+    result = Predictor.load("m.ckpt").predict(last.drop(columns="rul"))
+    label = last.groupby("unit")["rul"].last()
     assert (
         np.mean((result["rul_low"] <= label.to_numpy()) & (label.to_numpy() <= result["rul_high"]))
         >= 0.85
@@ -268,7 +297,7 @@ def test_under_a_calendar_the_intervals_hold_for_the_last_weeks_of_a_record():
 def test_predictions_do_not_depend_on_the_size_of_a_block(predictor, pumps, monkeypatch):
     table = pumps.assign(flow=pumps["flow"] * (1 + 9 * (pumps["unit"] == 4)))
     whole = predictor.predict(table, every_cycle=True)
-    for module in ("inference.predictor", "inference.warnings"):
+    for module in ("inference.predictor", "inference.checks"):
         monkeypatch.setattr(f"lightning_rul.{module}.BLOCK_ROWS", 150)
     pd.testing.assert_frame_equal(predictor.predict(table, every_cycle=True), whole, atol=1e-3)
 

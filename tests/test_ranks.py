@@ -17,7 +17,8 @@ TORCHRUN = [sys.executable, "-m", "torch.distributed.run", "--master-addr", "127
 
 @pytest.fixture(scope="module")
 def results(tiny_run, tmp_path_factory):
-    found, script = {}, Path(__file__).with_name("on_ranks.py")
+    found = {}
+    script = Path(__file__).with_name("on_ranks.py")
     for ranks in (1, 2, 3):
         output = tmp_path_factory.mktemp("ranks") / "results.json"
         launcher = (
@@ -33,7 +34,8 @@ def results(tiny_run, tmp_path_factory):
 @pytest.mark.parametrize("ranks", [2, 3])
 @pytest.mark.parametrize("fit", FITS)
 def test_every_logged_curve_is_that_of_one_rank(results, fit, ranks):
-    one, many = results[1][fit], results[ranks][fit]
+    one = results[1][fit]
+    many = results[ranks][fit]
     assert many.keys() == one.keys()
     for tag in one:
         if (

@@ -15,29 +15,29 @@ SCRIPT = "<script>document.title='ran'</script><img src=x>"
 
 
 def findings(predictor, table):
-    return Findings(predictor, *predictor.read(table, labels=True), 0.9)
+    return Findings(predictor, predictor.read(table, labels=True), 0.9)
 
 
 def test_errors_are_those_of_the_predictions_and_beat_age_alone(predictor):
     table = simulate_fleet(10, seed=3)
     miss = predictor.predict(table, every_cycle=True)["rul"] - table["rul"].clip(upper=125)
     accuracy = findings(predictor, table).accuracy
-    *bands, total = accuracy["bands"].values()
-    assert total["rmse"] == approx(np.sqrt((miss**2).mean()), rel=1e-5)
-    assert total["rmse"] < total["by_age"]
-    assert sum(band["rows"] for band in bands) == total["rows"] == len(table)
-    assert accuracy["confusion"].loc["critical"].sum() == 10 * 31
+    *bands, total = accuracy.bands.values()
+    assert total.rmse == approx(np.sqrt((miss**2).mean()), rel=1e-5)
+    assert total.rmse < total.rmse_by_age
+    assert sum(band.rows for band in bands) == total.rows == len(table)
+    assert accuracy.confusion.loc["critical"].sum() == 10 * 31
 
 
 def test_units_that_trained_never_count_towards_the_errors(predictor, pump_run):
     accuracy = findings(predictor, pump_run.parent / "pumps.csv").accuracy
-    assert (accuracy["lives"], accuracy["trained"], accuracy["calibrated"]) == (12, 48, 12)
+    assert (accuracy.lives, accuracy.trained, accuracy.calibrated) == (12, 48, 12)
 
 
 def test_only_the_sensors_that_the_model_reads_drive_it(pump_run, pumps):
     predictor = Predictor.load(pump_run)
-    predictor.network.preprocessor.gain[:, predictor.network.layout.sensors.index("flow")] = 0
-    drivers = findings(predictor, pumps).drivers
+    predictor.network.preprocessor.gain[:, predictor.network.spec.sensors.index("flow")] = 0
+    drivers = findings(predictor, pumps).influence
     assert set(drivers.index) == set(SENSORS)
     assert drivers.pop("flow") == 0 < drivers.min()
 
@@ -58,7 +58,7 @@ def test_without_an_input_the_report_is_on_the_test_units_and_says_simulated(tin
 
 
 def test_units_that_trained_are_known_without_their_first_rows(predictor):
-    assert findings(predictor, simulate_fleet(60).query("cycle > 9")).accuracy["trained"] == 48
+    assert findings(predictor, simulate_fleet(60).query("cycle > 9")).accuracy.trained == 48
 
 
 def test_a_folder_that_ran_to_failure_is_reported_as_failed_and_never_overwritten(refused):

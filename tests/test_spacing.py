@@ -10,13 +10,19 @@ from helpers import SMALL, run
 from pytest import approx
 
 from lightning_rul import FleetDataModule, Predictor
+from lightning_rul.data.held_out import HeldOut
 from lightning_rul.data.simulator import simulate_fleet
-from lightning_rul.features.spacing import fill_gaps
+from lightning_rul.features.gaps import fill_gaps
+from lightning_rul.features.spec import FeatureSpec
+from lightning_rul.features.timing import Spacing, measure_timing
 
 
 def filled(age, position, usual):
     age = torch.tensor(age, dtype=torch.float64)
-    return fill_gaps(10 * age.float()[:, None], age, torch.tensor(position), torch.tensor([usual]))
+    position = torch.tensor(position)
+    spec = FeatureSpec(["x"], [], 30, 125.0, [80, 30], history=False)
+    timing = measure_timing(age, position, Spacing(*torch.full((4,), usual)), spec)
+    return fill_gaps(10 * age.float()[:, None], age, position, timing.steps)
 
 
 def test_a_gap_gets_rows_at_the_usual_spacing_and_none_come_between_two_lives():
@@ -32,14 +38,26 @@ def test_a_little_jitter_adds_no_row_and_a_huge_gap_gets_twenty_steps():
     assert filled([0, 1e9], [0, 1], usual=1.0).given.tolist() == [0, 20]
 
 
-def test_training_and_prediction_fill_alike_whatever_gaps_training_had():
-    table = simulate_fleet(10).query("unit > 3 or cycle % 3 == 1")
-    data = FleetDataModule(table)
+def test_training_fills_its_gaps_at_the_usual_spacing():
+    data = FleetDataModule(simulate_fleet(10).query("unit > 3 or cycle % 3 == 1"))
     fleet = data.train_dataloader().fleet
-    assert fleet.age.diff()[fleet.position[1:] > 0].tolist() == approx(
-        [1] * (len(fleet) - len(fleet.units))
-    )
-    assert data.preprocessor.spacing.tolist() == [1, 1, 3, 3]
+    steps = fleet.age.diff()[fleet.position[1:] > 0]
+    assert steps.tolist() == approx([1] * (len(fleet) - len(fleet.units)))
+    assert data.fit_preprocessor().spacing.tolist() == [1, 1, 3, 3]
+
+
+def test_a_partial_record_for_calibration_is_prepared_as_a_prediction_would_prepare_it():
+    table = simulate_fleet(5).sample(frac=0.6, random_state=0)
+    data = FleetDataModule(table, time_is_age=True)
+    preprocessor = data.fit_preprocessor()
+    life = data.fleet.take(torch.tensor([0]))
+    held_out = HeldOut.of(life, preprocessor, partial_records=True)
+    record = held_out.fleet.take(torch.tensor([6]))  # from mid-life on, with its true age
+    raw = life.take(torch.tensor([0]), skip=(life.age < record.age[0] + preprocessor.origin).sum())
+    timing = preprocessor.timing(raw.age, raw.position)
+    alone = preprocessor.prepare(raw.column(preprocessor.spec.columns), timing)
+    assert len(life) > len(raw) < len(record)
+    torch.testing.assert_close((record.readings, record.age), (alone.z, alone.age))
 
 
 def test_a_long_gap_is_noted_for_the_rest_of_that_life(predictor, pumps):
@@ -67,10 +85,8 @@ def test_test_and_predict_agree_on_thinned_rows(pump_run, predictor):
     table = simulate_fleet(6, seed=3).query("rul % 4 == 0 and rul >= 20")
     table.to_csv("thin.csv", index=False)
     run(f"test --ckpt_path {pump_run} --data.test_table thin.csv --output metrics.json")
-    result, scores = (
-        predictor.predict(table.drop(columns="rul")),
-        json.loads(Path("metrics.json").read_text()),
-    )
+    result = predictor.predict(table.drop(columns="rul"))
+    scores = json.loads(Path("metrics.json").read_text())
     assert scores["test/mae"] == approx((result["rul"] - 20).abs().mean(), rel=1e-4)
     assert scores["test/interval_width"] == approx(
         (result["rul_high"] - result["rul_low"]).mean(), rel=1e-4

@@ -8,20 +8,26 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import PAUSE, SMALL, finish, run, start, wait_for
+from helpers import PAUSE, SMALL, finish, recipe, run, start, wait_for
 from pytest import approx
 from scipy import stats
 
 from lightning_rul.data.simulator import simulate_fleet
+from lightning_rul.errors import UserError
 from lightning_rul.recipes.files import PACKAGE, SHIPPED
+from lightning_rul.recipes.recipe import Recipe
 from lightning_rul.study import Plan, Results
 from lightning_rul.study.fingerprint import fingerprint
+from lightning_rul.study.output import write_results
+from lightning_rul.study.results import read_result
 from lightning_rul.study.statistics import influence, paired_interval
-from lightning_rul.training.arguments import RunCLI
 from lightning_rul.training.run_folder import read_curves
 
 STUDY = "base: demo.yaml\ngrid: {model.weight_fn.w_max: [1, 5]}\nseeds: [0, 1]\n"
-COMMAND = f"study --config study.yaml --output out --workers 2 --data.units 12 --data.test_units 7 {SMALL}"
+COMMAND = (
+    "study --config study.yaml --output out --workers 2 --data.units 12 "
+    f"--data.test_units 7 {SMALL}"
+)
 
 
 def finished():
@@ -66,7 +72,10 @@ def test_a_killed_study_resumes_repeats_nothing_and_writes_its_tables(tiny_run):
 
 def test_a_failed_run_is_reported_and_spares_the_rest(capsys):
     Path("dying.py").write_text("import os\ndef weight(rul):\n    os._exit(9)\n")
-    variants = "good: , wild: {model.optimizer.lr: 1.0e+30}, typo: {model.lr: 1}, dead: {model.weight_fn: dying.weight}"
+    variants = (
+        "good: , wild: {model.optimizer.lr: 1.0e+30}, typo: {model.lr: 1}, "
+        "dead: {model.weight_fn: dying.weight}"
+    )
     Path("study.yaml").write_text(
         f"base: demo.yaml\nseeds: [0]\nvariants: {{{variants}, other: {{data.max_rul: 99}}}}"
     )
@@ -82,25 +91,34 @@ def test_a_failed_run_is_reported_and_spares_the_rest(capsys):
 
 
 def test_a_result_of_format_1_still_makes_its_table():
-    result = json.loads((Path(__file__).parent / "formats/1/result.json").read_text())
-    results = Results(
-        {("simulated", name, seed): result for name in "ab" for seed in range(2)}, "a", []
-    )
-    assert (
-        results.summary.set_index(["variant", "metric"])["mean"]["a", "val/rmse"]
-        == result["scores"]["val/rmse"]
-    )
-    assert results.differences.set_index("metric")["high"]["val/rmse"] == 0
+    result = read_result(Path(__file__).parent / "formats/1")
+    rmse = result["scores"]["val/rmse"]
+    runs = {("simulated", "a", seed): result for seed in range(2)}
+    for seed, worse in enumerate([1, 3]):
+        runs["simulated", "b", seed] = result | {"scores": {"val/rmse": rmse + worse}}
+    results = Results(runs, "a", [])
+    assert results.summary.set_index(["variant", "metric"])["mean"]["a", "val/rmse"] == rmse
+    (difference,) = results.differences.itertuples()
+    assert (difference.difference, difference.high) == approx((2, 2 + stats.t.ppf(0.975, 1)))
+
+
+def test_a_damaged_result_is_named():
+    Path("result.json").write_bytes(bytes(100))
+    with pytest.raises(UserError, match=r"result\.json is damaged"):
+        read_result(Path())
+
+
+def test_names_stay_text_in_the_markdown_table():
+    result = read_result(Path(__file__).parent / "formats/1")
+    write_results(Results({("007", "a|<b>", 0): result}, "a|<b>", []), Path())
+    row = Path("summary.md").read_text(encoding="utf-8").splitlines()[-1]
+    assert row.split()[:5] == ["|", "007", "|", r"a\|\<b\>", "|"]
 
 
 def test_settings_data_and_code_each_change_the_fingerprint(monkeypatch, tmp_path):
     def key(options=""):
-        return fingerprint(
-            RunCLI(
-                "fit",
-                f"--config fleet.yaml --data.table t.csv --model.weight_fn mine.w {options}".split(),
-            )
-        )
+        read = recipe(f"--config fleet.yaml --data.table t.csv --model.weight_fn mine.w {options}")
+        return fingerprint(read.config, read.build())
 
     monkeypatch.syspath_prepend(tmp_path)
     Path("mine.py").write_text("def w(rul):\n    return rul * 0 + 1\n")
@@ -126,9 +144,9 @@ def test_settings_data_and_code_each_change_the_fingerprint(monkeypatch, tmp_pat
 
 @pytest.mark.parametrize("study", sorted(path.name for path in (SHIPPED / "studies").iterdir()))
 def test_each_shipped_study_has_distinct_variants_that_parse(study):
-    variants = Plan.read(study).arguments()
+    variants = Plan.read(study).options()
     assert (
-        len({RunCLI("fit", arguments).dump() for arguments in variants.values()})
+        len({str(Recipe.read(options).config) for options in variants.values()})
         == len(variants)
         > 1
     )
@@ -166,18 +184,23 @@ def test_without_units_the_interval_is_students():
 def test_the_interval_covers_the_truth_whether_units_or_seeds_make_the_noise(
     held_out, by_unit, by_seed
 ):
-    rng, covered, trials = np.random.default_rng(0), 0, 300
+    rng = np.random.default_rng(0)
+    covered = 0
+    trials = 300
     for _ in range(trials):  # two variants that are equally good on the population of units
-        luck, differences, pulls = rng.normal(0, by_unit, (2, 100)), [], []
+        luck = rng.normal(0, by_unit, (2, 100))
+        differences = []
+        pulls = []
         for _ in range(5):
-            units, counts = rng.permutation(100)[:held_out], np.ones(held_out)
+            units = rng.permutation(100)[:held_out]
+            counts = np.ones(held_out)
             errors = np.exp(
                 luck[:, units] + rng.normal(0, by_seed, (2, 1)) + rng.normal(0, 0.1, (2, held_out))
             )
             differences.append(np.sqrt(errors[0].mean()) - np.sqrt(errors[1].mean()))
             pulls.append(np.full(100, np.nan))
-            pulls[-1][units] = influence(errors[0], counts, root=True) - influence(
-                errors[1], counts, root=True
+            pulls[-1][units] = influence(errors[0], counts, is_rmse=True) - influence(
+                errors[1], counts, is_rmse=True
             )
         covered += (
             paired_interval(np.array(differences), pd.DataFrame(pulls)).verdict == "inconclusive"

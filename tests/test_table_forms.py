@@ -12,7 +12,7 @@ from helpers import assert_identical
 from lightning_rul import CMAPSSDataModule, FleetDataModule
 from lightning_rul.data.simulator import simulate_fleet
 from lightning_rul.errors import UserError
-from lightning_rul.tables import cells, records
+from lightning_rul.tables import file_format, infer
 from lightning_rul.tables.names import key
 
 CLEAN = (
@@ -38,7 +38,8 @@ def dated(form):
 
 
 def assert_same_fleet(source, **options):
-    fleet, clean = FleetDataModule(source, **options).fleet, FleetDataModule(CLEAN).fleet
+    fleet = FleetDataModule(source, **options).fleet
+    clean = FleetDataModule(CLEAN).fleet
     assert fleet.units == clean.units
     assert (
         [key(name) for name in fleet.columns]
@@ -265,10 +266,10 @@ def test_a_broken_table_is_refused_with_the_cause(name, content, message):
 
 def test_the_size_limits_refuse_before_the_work(monkeypatch):
     Path("table.csv").write_text(TEXT)
-    monkeypatch.setattr(records, "MAX_LIFE_ROWS", 40)
+    monkeypatch.setattr(infer, "MAX_LIFE_ROWS", 40)
     with pytest.raises(UserError, match="45 rows in one life"):
         FleetDataModule("table.csv").read_fleet()
-    monkeypatch.setattr(cells, "MAX_CELLS", 500)
+    monkeypatch.setattr(file_format, "MAX_CELLS", 500)
     monkeypatch.delattr(pd, "read_csv")
     with pytest.raises(UserError, match="the limit is 500"):
         FleetDataModule("table.csv").read_fleet()
@@ -286,14 +287,14 @@ def test_the_size_limits_refuse_before_the_work(monkeypatch):
     ],
 )
 def test_every_real_copy_of_fd001_gives_nasas_values(name, labelled, leaks, tables, cmapss):
-    data, nasa = (
-        FleetDataModule(tables / f"cmapss_{name}", run_to_failure=not labelled),
-        CMAPSSDataModule().fleet,
-    )
+    data = FleetDataModule(tables / f"cmapss_{name}", run_to_failure=not labelled)
+    nasa = CMAPSSDataModule().fleet
     varying = [column.tolist() for column in nasa.readings.T if len(column.unique()) > 1]
     assert sorted(data.fleet.readings.T.tolist()) == sorted(varying)
     assert_identical((data.fleet.age, data.fleet.rul), (nasa.age, nasa.rul))
-    assert [name for name, reason in data.reading.left_out.items() if "answer" in reason] == leaks
+    assert [
+        name for name, reason in data.training_table.left_out.items() if "answer" in str(reason)
+    ] == leaks
 
 
 def test_real_batteries_with_mixed_encodings_and_headers(tables):
@@ -309,7 +310,7 @@ def test_real_batteries_with_mixed_encodings_and_headers(tables):
 
 def test_real_batteries_without_a_unit_column_and_with_wild_readings(tables):
     data = FleetDataModule(tables / "battery_hnei/Battery_RUL.csv")
-    z = data.preprocessor.scaled(data.fleet).readings
+    z = data.fit_preprocessor().scale(data.fleet.column(data.spec.columns), data.fleet.position)
     quartiles = z.quantile(torch.tensor([0.25, 0.75]), 0)
     assert (len(data.fleet.units), len(data.fleet.columns)) == (14, 7)
     assert (quartiles.diff(dim=0) > 0.7).all()

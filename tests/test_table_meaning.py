@@ -1,16 +1,22 @@
 """What a table's columns mean: labels, lives, time and features."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import SMALL, run, trainer
+import yaml
+from helpers import SMALL, assert_identical, recipe, run, train, trainer
 from pytest import approx
 
 from lightning_rul import DualTaskModule, FleetDataModule, Predictor, read_curves
 from lightning_rul.data.simulator import SENSORS, simulate_fleet
 from lightning_rul.errors import UserError
+from lightning_rul.features.conditions import find_conditions
 from lightning_rul.fleet.lifetimes import Survival
 from lightning_rul.model.checkpoint import Checkpoint
+from lightning_rul.tables.infer.leaks import Answer
+from lightning_rul.tables.infer.reasons import Reason
 
 N = np.nan
 
@@ -121,11 +127,9 @@ def fleet():
 
 
 def test_columns_that_give_the_answer_away_are_left_out_whatever_their_names(fleet):
-    rul, lifetime, noise = (
-        fleet["rul"],
-        fleet["rul"] + fleet["cycle"],
-        np.random.default_rng(0).normal(size=len(fleet)),
-    )
+    rul = fleet["rul"]
+    lifetime = fleet["rul"] + fleet["cycle"]
+    noise = np.random.default_rng(0).normal(size=len(fleet))
     leaks = {
         "a": rul,
         "b": rul.clip(upper=125),
@@ -150,7 +154,7 @@ def test_columns_that_give_the_answer_away_are_left_out_whatever_their_names(fle
         "site": fleet["unit"].map(lambda unit: "ns"[unit % 2]),
     }
     data = FleetDataModule(fleet.assign(**leaks, **fair))
-    assert set(data.reading.left_out) == set(leaks)
+    assert set(data.training_table.left_out) == set(leaks)
     assert set(data.fleet.columns) == {*SENSORS, "load", "speed", "hours_run", "site=n", "site=s"}
     assert (
         "g: it gives the answer away: it follows from the unit's lifetime"
@@ -164,17 +168,21 @@ def test_a_column_that_tells_which_units_fail_is_left_out(fleet):
     watched = fleet[fleet["cycle"] <= 200].assign(broke=lambda t: t["rul"] == 0)
     cause = watched.groupby("unit")["broke"].transform("any").map({True: "seal", False: "none"})
     data = FleetDataModule(watched.assign(cause=cause), failed_column="broke")
-    assert "whether the unit failed" in data.reading.left_out["cause"]
-    assert "rul" in data.reading.left_out
-    assert 0 < data.fleet.failed[data.split[1]].sum() < len(data.split[1])
+    assert data.training_table.left_out["cause"].values == {"answer": Answer.OUTCOME}
+    assert "rul" in data.training_table.left_out
+    assert 0 < data.fleet.failed[data.split.validation].sum() < len(data.split.validation)
 
 
 def test_conditions_are_found_by_effect_or_from_text(fleet):
-    assert len(FleetDataModule(fleet).preprocessor.centres) == 3
+    assert len(FleetDataModule(fleet).default_request.preprocessor.centres) == 3
     named = fleet.assign(mode=pd.cut(fleet["load"], 3, labels=["idle", "cruise", "full"]))
     data = FleetDataModule(named.drop(columns=["load", "speed"]))
-    assert data.preprocessor.layout.settings == ["mode=cruise", "mode=full", "mode=idle"]
-    assert len(data.preprocessor.centres) == 3
+    assert data.default_request.preprocessor.spec.settings == [
+        "mode=cruise",
+        "mode=full",
+        "mode=idle",
+    ]
+    assert len(data.default_request.preprocessor.centres) == 3
 
 
 def test_words_among_numbers_are_missing_readings(fleet):
@@ -187,8 +195,10 @@ def test_words_among_numbers_are_missing_readings(fleet):
 
 def test_the_cap_follows_the_median_life_or_the_labels_own(fleet):
     data = FleetDataModule(fleet)
-    assert data.layout.max_rul == approx(0.625 * data.fleet.end[data.split[0]].median(), abs=1.5)
-    assert FleetDataModule(fleet.assign(rul=fleet["rul"].clip(upper=90))).layout.max_rul == 90
+    assert data.spec.max_rul == approx(
+        0.625 * data.fleet.end[data.split.training].median(), abs=1.5
+    )
+    assert FleetDataModule(fleet.assign(rul=fleet["rul"].clip(upper=90))).spec.max_rul == 90
 
 
 def test_age_alone_gives_the_mean_capped_life_of_the_survivors():
@@ -209,6 +219,41 @@ def test_inspect_shows_the_reading_and_trains_nothing(fleet, capsys, tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == ["pumps.csv"]
 
 
+@pytest.mark.parametrize("dated", [False, True])
+def test_the_schema_that_inspect_writes_reads_the_same_and_can_be_edited(dated, fleet, capsys):
+    table = fleet.assign(site=np.where(fleet["unit"] % 2, "north", "south"), volts=400)
+    if dated:
+        table["cycle"] = pd.Timestamp("2024-01-01") + pd.to_timedelta(table["cycle"], "D")
+    table.to_csv("pumps.csv", index=False)
+    run("inspect --config fleet.yaml --data.table pumps.csv --output schema.yaml")
+    text = Path("schema.yaml").read_text()
+    assert text in capsys.readouterr().out
+    assert yaml.safe_load(text)["data"]["init_args"]["settings"] == ["load", "speed"]
+
+    guessed = FleetDataModule("pumps.csv")
+    told = recipe("--config schema.yaml --data.table pumps.csv").build().data
+    assert (told.schema, told.spec) == (guessed.schema, guessed.spec)
+    assert_identical(told.fleet.readings, guessed.fleet.readings)
+    Path("schema.yaml").write_text(text.replace("flow,", ""))
+    edited = recipe("--config schema.yaml --data.table pumps.csv").build().data
+    assert set(guessed.spec.sensors) - set(edited.spec.sensors) == {"flow"}
+
+
+def test_a_model_of_plain_numbers_refuses_dates():
+    table = simulate_fleet(4)
+    train(FleetDataModule(table, time_is_age=False), max_steps=1).save_checkpoint("m.ckpt")
+    dates = pd.Timestamp("2024-01-01") + pd.to_timedelta(table["cycle"], "h")
+    with pytest.raises(UserError, match="must hold plain numbers"):
+        Predictor.load("m.ckpt").predict(table.assign(cycle=dates))
+
+
+def test_a_rare_condition_is_found():
+    rng = np.random.default_rng(0)
+    levels = np.repeat([-1.0, 1.0, 0.0], [999, 998, 3])
+    settings = (levels + rng.normal(0, 0.03, len(levels)))[:, None]
+    assert np.sort(find_conditions(settings, None)[:, 0]) == approx([-1, 0, 1], abs=0.05)
+
+
 def test_four_units_with_one_of_a_single_row_train_and_say_what_is_lacking(fleet, refused):
     small = fleet[(fleet["unit"] <= 3) | ((fleet["unit"] == 4) & (fleet["cycle"] == 1))]
     small.to_csv("four.csv", index=False)
@@ -222,7 +267,9 @@ def test_four_units_with_one_of_a_single_row_train_and_say_what_is_lacking(fleet
 
 def test_a_property_that_splits_the_lifetimes_is_for_the_user_to_allow(fleet):
     table = fleet.assign(material=np.where(fleet["rul"] + fleet["cycle"] > 200, "steel", "iron"))
-    assert "name it in data.sensors" in FleetDataModule(table).reading.left_out["material"]
+    left_out = FleetDataModule(table).training_table.left_out["material"]
+    assert left_out.reason is Reason.MAY_LEAK
+    assert "name it in data.sensors" in str(left_out)
     assert "material=iron" in FleetDataModule(table, sensors=["flow", "material"]).fleet.columns
     assert "material=iron" in FleetDataModule(table[table["unit"] <= 5]).fleet.columns
 
@@ -231,9 +278,10 @@ def test_units_keep_their_side_of_the_split_when_the_table_grows(pump_run):
     before = FleetDataModule(pump_run.parent / "pumps.csv")
     grown = pd.concat([pd.read_csv(before.table), simulate_fleet(1, seed=9).assign(unit=0)])
     data = FleetDataModule(grown, seed=3)
-    trainer().validate(DualTaskModule(pretrained=pump_run), data, verbose=False)
-    held_out = [{each.fleet.units[life] for life in each.split[1]} for each in (before, data)]
-    assert held_out[1] - {"0"} == held_out[0]
+    validator = trainer()
+    validator.validate(DualTaskModule(pretrained=pump_run), data, verbose=False)
+    held_out_before = {before.fleet.units[life] for life in before.split.validation}
+    assert set(validator.val_dataloaders.held_out.fleet.units) - {"0"} == held_out_before
 
 
 def test_a_test_table_is_scored_only_where_its_truth_is_known(pump_run, fleet):
@@ -273,19 +321,19 @@ def test_a_rounded_rul_is_not_taken_for_a_capped_one():
     table = simulate_fleet(12)
     days = table.assign(cycle=table["cycle"] / 4, rul=table["rul"] // 4)
     assert days.groupby("unit")["rul"].agg(lambda rul: (rul == days["rul"].max()).sum()).max() > 1
-    assert FleetDataModule(days).layout.max_rul == approx(
-        FleetDataModule(table).layout.max_rul / 4, abs=1
+    assert FleetDataModule(days).spec.max_rul == approx(
+        FleetDataModule(table).spec.max_rul / 4, abs=1
     )
 
 
 def test_units_whose_readings_start_alike_keep_their_own_sides():
     table = simulate_fleet(12)
     table.loc[table["cycle"] <= 3, ["load", "speed", *SENSORS]] = table.iloc[0, 3:].to_numpy()
-    before, grown = FleetDataModule(table.query("unit <= 8")), FleetDataModule(table, seed=1)
-    grown.keep_split(before.preprocessor.layout.columns, before.describe())
+    before = FleetDataModule(table.query("unit <= 8"))
+    grown = FleetDataModule(table, seed=1)
+    kept = grown.split_for(before.default_request)
     assert all(
-        set(old.tolist()) <= set(new.tolist())
-        for old, new in zip(before.split, grown.split, strict=True)
+        set(old.tolist()) <= set(new.tolist()) for old, new in zip(before.split, kept, strict=True)
     )
 
 
@@ -294,9 +342,10 @@ def test_rescaling_keeps_the_networks_inputs_when_the_new_fleet_has_one_conditio
         load=lambda t: np.sin(t.index), speed=lambda t: np.cos(3 * t.index)
     ).to_csv("new.csv")
     run(
-        f"fit --config fleet.yaml --data.table new.csv --model.pretrained {pump_run} --model.rescale true {SMALL}"
+        f"fit --config fleet.yaml --data.table new.csv --model.pretrained {pump_run} "
+        f"--model.rescale true {SMALL}"
     )
-    assert Predictor.load("runs").network.layout == Predictor.load(pump_run).network.layout
+    assert Predictor.load("runs").network.spec == Predictor.load(pump_run).network.spec
 
 
 def test_a_resume_on_a_grown_table_forgets_the_best_score_of_other_units():
@@ -309,4 +358,4 @@ def test_a_resume_on_a_grown_table_forgets_the_best_score_of_other_units():
     run("fit --ckpt_path runs --trainer.max_epochs 3 --data.batch_size 16")
     curve = read_curves("runs/fleet_0")["val/rmse"]
     assert curve.iloc[-1] > curve.iloc[:-1].min()
-    assert Checkpoint.read("runs").content["global_step"] == 30
+    assert Checkpoint.read("runs").step == 30

@@ -9,11 +9,13 @@ import torch
 from helpers import assert_identical, tiny_data
 from pytest import approx
 
-from lightning_rul.data.windows import Placement, TrainingWindows, gather_windows
+from lightning_rul.data.training_batches import TrainingBatches
+from lightning_rul.data.windows import Placement, gather_windows
 from lightning_rul.errors import UserError
 from lightning_rul.features.augmentation import Augmentation, local_trend
 from lightning_rul.features.history import history_channels
-from lightning_rul.features.preprocessor import Layout, Preprocessor
+from lightning_rul.features.preprocessor import Preprocessor
+from lightning_rul.features.spec import FeatureSpec
 from lightning_rul.fleet.fleet import Fleet
 
 
@@ -29,7 +31,7 @@ def ramps(*lengths, **columns):
 
 
 def batches(fleet, placement=Placement(), stride=1, step=0, steps=100, augmentation=None):
-    preprocessor = Preprocessor(Layout(["left"], [], 4, 125.0, [80, 30], history=False), 1)
+    preprocessor = Preprocessor(FeatureSpec(["left"], [], 4, 125.0, [80, 30], history=False), 1)
     settings = {
         "window": 4,
         "batch_size": 7,
@@ -38,7 +40,7 @@ def batches(fleet, placement=Placement(), stride=1, step=0, steps=100, augmentat
         "seed": 0,
         "step": step,
     }
-    return list(TrainingWindows(fleet, preprocessor, augmentation, placement, **settings))
+    return list(TrainingBatches(fleet, preprocessor, augmentation, placement, **settings))
 
 
 def test_windows_stay_within_their_unit_and_pad_with_its_first_row():
@@ -93,14 +95,16 @@ def test_a_batch_depends_on_its_number_alone():
 
 
 def test_exact_copies_collapse_and_conflicts_name_unit_and_time():
-    unit, age = pd.Series(["a", "a", "a"]), pd.Series([1, 2, 2])
+    unit = pd.Series(["a", "a", "a"])
+    age = pd.Series([1, 2, 2])
     assert len(Fleet.from_rows(unit, age, pd.DataFrame({"x": [5, 6, 6]}))) == 2
-    with pytest.raises(UserError, match="Unit a has two different rows at time 2"):
+    with pytest.raises(UserError, match="two different rows for unit a at time 2"):
         Fleet.from_rows(unit, age, pd.DataFrame({"x": [5, 6, 7]}))
 
 
 def test_history_channels_match_pandas():
-    fleet, z = ramps(100, 20), torch.randn(120, 1)
+    fleet = ramps(100, 20)
+    z = torch.randn(120, 1)
     units = pd.Series(z[:, 0].numpy()).groupby(fleet.life.numpy())
     baseline = units.transform(lambda x: x.where(np.arange(len(x)) < 30).expanding().mean())
     now, so_far, long, short = (
@@ -119,7 +123,8 @@ def test_history_channels_match_pandas():
 
 
 def test_the_last_unit_of_a_large_fleet_gets_the_values_that_it_gets_alone():
-    z, position = 5 + torch.randn(1_000_000, 1), torch.arange(1_000_000) % 200
+    z = 5 + torch.randn(1_000_000, 1)
+    position = torch.arange(1_000_000) % 200
     together = history_channels(z, position.float(), position, 30)[-200:]
     torch.testing.assert_close(
         together, history_channels(z[-200:], position[:200].float(), position[:200], 30)
@@ -128,11 +133,11 @@ def test_the_last_unit_of_a_large_fleet_gets_the_values_that_it_gets_alone():
 
 def test_sensors_are_z_scored_within_each_condition():
     data = tiny_data()
-    fleet = data.fleet.take(data.split[0])
-    z = pd.DataFrame(data.preprocessor.scaled(fleet).readings.numpy()).groupby(
-        fleet.readings[:, 0].round(decimals=-1).numpy()
-    )
-    assert len(data.preprocessor.centres) == len(z) == 3
+    fleet = data.fleet.take(data.split.training)
+    z = pd.DataFrame(
+        data.default_request.preprocessor.prepare_fleet(fleet).fleet.readings.numpy()
+    ).groupby(fleet.readings[:, 0].round(decimals=-1).numpy())
+    assert len(data.default_request.preprocessor.centres) == len(z) == 3
     assert z.mean().to_numpy() == approx(0, abs=1e-3)
     assert z.std(ddof=0).to_numpy() == approx(1, abs=1e-3)
 
@@ -141,7 +146,7 @@ def test_a_sensor_that_is_constant_within_conditions_is_harmless_when_it_moves()
     mode = np.arange(300) % 2
     fleet = ramps(300, mode=mode, fixed=518.67, stepped=100.1 + 20 * mode)
     preprocessor = Preprocessor.fit(
-        fleet, Layout(["fixed", "stepped"], ["mode"], 4, 125.0, [80, 30], False), None
+        fleet, FeatureSpec(["fixed", "stepped"], ["mode"], 4, 125.0, [80, 30], False), None
     )
     assert not preprocessor.scale(torch.tensor([[600.0, 0.0, 1.0]]), torch.zeros(1).long()).any()
 
@@ -150,7 +155,7 @@ def test_wild_readings_do_not_set_the_scale_and_missing_ones_repeat_the_past():
     values = np.resize([-1.0, 1.0], 1000)
     values[[10, 11]] = 4e5, -3e5
     preprocessor = Preprocessor.fit(
-        ramps(1000, x=values), Layout(["x"], [], 4, 125.0, [80, 30], False), None
+        ramps(1000, x=values), FeatureSpec(["x"], [], 4, 125.0, [80, 30], False), None
     )
     z = preprocessor.scale(
         torch.tensor([[2.0], [np.nan], [4e5], [np.nan], [3.0]]), torch.tensor([0, 1, 2, 0, 1])
@@ -159,13 +164,17 @@ def test_wild_readings_do_not_set_the_scale_and_missing_ones_repeat_the_past():
 
 
 def test_validation_units_neither_train_nor_scale():
-    data, changed = tiny_data(), tiny_data()
+    data = tiny_data()
+    changed = tiny_data()
     training, validation = data.split
     assert sorted([*training.tolist(), *validation.tolist()]) == list(range(12))
     assert len(validation) == 2
-    assert validation.tolist() != tiny_data(seed=1).split[1].tolist()
+    assert validation.tolist() != tiny_data(seed=1).split.validation.tolist()
     changed.fleet.readings[torch.isin(changed.fleet.life, validation)] *= 3
-    assert_identical(changed.preprocessor.state_dict(), data.preprocessor.state_dict())
+    assert_identical(
+        changed.default_request.preprocessor.state_dict(),
+        data.default_request.preprocessor.state_dict(),
+    )
     assert_identical(next(iter(changed.train_dataloader())), next(iter(data.train_dataloader())))
 
 
@@ -206,7 +215,8 @@ def test_the_local_trend_is_the_least_squares_line():
 
 
 def test_lives_that_are_all_alike_are_hardly_stretched():
-    alike, varied = ramps(*[991, 1011] * 10), ramps(*[200, 400] * 10)
+    alike = ramps(*[991, 1011] * 10)
+    varied = ramps(*[200, 400] * 10)
     assert Augmentation().suited_to(alike, ages_known=True).stretch == approx(0.02, rel=0.05)
     assert Augmentation().suited_to(varied, ages_known=True) == Augmentation()
 

@@ -16,6 +16,3 @@ __all__ = [
     "PlainTransformer",
     "PooledMLP",
 ]
-SHIPPED = {
-    each.__name__: each for each in (PooledMLP, BookNetwork, PlainLSTM, TCN, PlainTransformer)
-}

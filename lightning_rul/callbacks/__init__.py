@@ -2,7 +2,6 @@
 
 from lightning_rul.callbacks.figures import Figures
 from lightning_rul.callbacks.gradient_tail import GradientTail
-from lightning_rul.callbacks.keep_memory import KeepMemory
 from lightning_rul.callbacks.loss_log import LossLog
 from lightning_rul.callbacks.one_thread import OneThread
 from lightning_rul.callbacks.overshoot import Overshoot
@@ -12,7 +11,6 @@ from lightning_rul.callbacks.weight_average import WeightAverage
 __all__ = [
     "Figures",
     "GradientTail",
-    "KeepMemory",
     "LossLog",
     "OneThread",
     "Overshoot",

@@ -12,24 +12,24 @@ from torch import Tensor
 
 BLOCK_STEPS = 50
 
-Steps = list[
-    list[dict[str, Tensor]]
-]  # for each optimiser step, the outputs of its accumulated batches
+# For each optimiser step, the outputs of its accumulated batches.
+Steps = list[list[dict[str, Any]]]
 
 
 class BlockLogger(pl.Callback, ABC):
-    """Keeps the steps' outputs on the device, then measures and logs a block of them, each under its own number.
+    """Keeps the steps' outputs on the device, and logs a block at a time, each under its number.
 
-    Ranks meet once a block. A block also ends with an epoch, before a validation or a save, and on a crash.
+    Ranks meet once a block. A block also ends with an epoch, before a validation or a save, and on
+    a crash.
     """
 
     def __init__(self) -> None:
-        self.pending: dict[int, list[dict[str, Tensor]]] = defaultdict(list)
+        self.pending: dict[int, list[dict[str, Any]]] = defaultdict(list)
         self._step = 0
 
     @abstractmethod
     def measure(self, trainer: pl.Trainer, steps: Steps) -> dict[str, Tensor]:
-        """By tag, one value for each of the `steps`, of the global batch. Every rank calls this."""
+        """By tag, the global batch's value at each of the `steps`. Every rank calls this."""
 
     def inspect(self, numbers: list[int], values: dict[str, list[float]]) -> None:
         """Called on every rank with a block's step numbers and values, once they are logged."""
@@ -40,11 +40,8 @@ class BlockLogger(pl.Callback, ABC):
         if not numbers:
             return
         measured = self.measure(trainer, [self.pending.pop(number) for number in numbers])
-        values = dict(
-            zip(
-                measured, torch.stack([v.double() for v in measured.values()]).tolist(), strict=True
-            )
-        )
+        on_host = torch.stack([series.double() for series in measured.values()]).tolist()
+        values = dict(zip(measured, on_host, strict=True))
         for logger in trainer.loggers:
             for index, number in enumerate(numbers):
                 logger.log_metrics(
@@ -66,7 +63,7 @@ class BlockLogger(pl.Callback, ABC):
     def on_validation_start(self, trainer: pl.Trainer, _: Any) -> None:
         self.flush(trainer)
 
-    def on_train_epoch_end(self, trainer: pl.Trainer, _: Any) -> None:
+    def on_train_epoch_end(self, trainer: pl.Trainer, *_: Any) -> None:
         self.flush(trainer)
 
     def on_save_checkpoint(self, trainer: pl.Trainer, _: Any, checkpoint: dict[str, Any]) -> None:
@@ -85,7 +82,7 @@ class BlockLogger(pl.Callback, ABC):
 
 
 def step_means(steps: Steps, name: str) -> Tensor:
-    """[S, ...] The output `name` of each step on this rank, averaged over its accumulated batches."""
+    """[S, ...] This rank's output `name` at each step, averaged over accumulated batches."""
     if all(len(batches) == 1 for batches in steps):
         return torch.stack([batches[0][name] for batches in steps])
     return torch.stack(

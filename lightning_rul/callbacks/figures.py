@@ -1,71 +1,80 @@
 """Pictures and settings for TensorBoard."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pytorch_lightning as pl
 import torch
 
 from lightning_rul.callbacks.blocks import tensorboards
+from lightning_rul.callbacks.watched import watched
+
+if TYPE_CHECKING:  # both are slow to import, and a run without TensorBoard needs neither
+    from matplotlib.axes import Axes
+    from torch.utils.tensorboard import SummaryWriter
 
 POINTS = 5000
+HPARAMS_METRICS = ("val/rmse", "val/nasa_score", "test/rmse", "test/nasa_score")
 
 
 class Figures(pl.Callback):
-    """Fills the HParams tab, and draws the weight curve and the last validation's predictions against the truth."""
+    """Fills the HParams tab, and draws the weight curve and predicted against true RUL."""
 
-    def on_train_start(self, trainer: pl.Trainer, pl_module: Any) -> None:
+    def on_train_start(self, trainer: pl.Trainer, pl_module: pl.LightningModule) -> None:
+        module = watched(trainer)
         for writer in tensorboards(trainer):
-            from torch.utils.tensorboard.summary import hparams
-
-            # Only the metrics' names are used: the tab shows the last value logged under each.
-            metrics = dict.fromkeys(
-                ("val/rmse", "val/nasa_score", "test/rmse", "test/nasa_score"), 0
-            )
-            for summary in hparams(_settings(trainer, pl_module), metrics):
-                writer.file_writer.add_summary(summary, trainer.global_step)
-            rul = torch.linspace(0, pl_module.network.layout.max_rul, 500, device=pl_module.device)
+            _add_hparams(writer, trainer)
+            rul = torch.linspace(0, module.network.spec.max_rul, 500, device=pl_module.device)
             axes = _axes("weight", "Per-sample weight")
-            axes.plot(rul.cpu(), pl_module.sample_weight(rul).detach().cpu())
+            axes.plot(rul.cpu(), module.sample_weight(rul).detach().cpu())
             axes.set_ylim(bottom=0)
-            _add(writer, "weight_curve", axes, trainer.global_step)
+            _add_picture(writer, "weight_curve", axes, trainer.global_step)
 
-    def on_train_end(self, trainer: pl.Trainer, pl_module: Any) -> None:
-        for writer in tensorboards(trainer) if pl_module.scores else ():
-            known = pl_module.outcomes[pl_module.outcomes.observed]
+    def on_train_end(self, trainer: pl.Trainer, *_: Any) -> None:
+        module = watched(trainer)
+        if not module.scores:
+            return
+        for writer in tensorboards(trainer):
+            known = module.outcomes[module.outcomes.observed]
             every = len(known.rul) // POINTS + 1
-            axes = _axes("predicted RUL", f"Validation units: {pl_module.data.label}")
+            axes = _axes("predicted RUL", f"Validation units: {module.data.label}")
             axes.plot(known.label[::every], known.prediction[::every], ".", markersize=3, alpha=0.3)
             axes.axline((0, 0), slope=1, color="black", linewidth=1)
-            _add(writer, "val/predicted_against_true", axes, trainer.global_step - 1)
+            _add_picture(writer, "val/predicted_against_true", axes, trainer.global_step - 1)
 
 
-def _settings(trainer: pl.Trainer, module: Any) -> dict[str, Any]:
-    layout, data = module.network.layout, module.data
-    return module.describe() | {
-        "data": data.label,
-        "seed": data.seed,
+def _add_hparams(writer: "SummaryWriter", trainer: pl.Trainer) -> None:
+    from torch.utils.tensorboard.summary import hparams
+
+    module = watched(trainer)
+    spec = module.network.spec
+    settings = module.describe() | {
+        "data": module.data.label,
+        "seed": module.data.seed,
         "lr": float(trainer.optimizers[0].defaults["lr"]),
-        "batch_size": data.batch_size,
-        "window": layout.window,
-        "max_rul": layout.max_rul,
-        "history": layout.history,
-        "augmentation": data.augmentation is not None,
+        "batch_size": module.data.batch_size,
+        "window": spec.window,
+        "max_rul": spec.max_rul,
+        "history": spec.history,
+        "augmentation": module.data.augmentation is not None,
         "precision": trainer.precision,
     }
+    assert writer.file_writer is not None
+    # Only the metrics' names are used: the tab shows the last value logged under each.
+    for summary in hparams(settings, dict.fromkeys(HPARAMS_METRICS, 0)):
+        writer.file_writer.add_summary(summary, trainer.global_step)
 
 
-def _axes(ylabel: str, title: str) -> Any:
+def _axes(ylabel: str, title: str) -> "Axes":
     from matplotlib.figure import Figure
 
-    axes = Figure(figsize=(5, 4)).add_axes(
-        (0.14, 0.13, 0.82, 0.78), xlabel="true RUL, capped", ylabel=ylabel
-    )
+    figure = Figure(figsize=(5, 4))
+    axes = figure.add_axes((0.14, 0.13, 0.82, 0.78), xlabel="true RUL, capped", ylabel=ylabel)
     axes.set_title(title, parse_math=False)
     return axes
 
 
-def _add(writer: Any, tag: str, axes: Any, step: int) -> None:
+def _add_picture(writer: "SummaryWriter", tag: str, axes: Any, step: int) -> None:
     """As `add_figure`, which imports pyplot and with it a window system."""
     from matplotlib.backends.backend_agg import FigureCanvasAgg
 

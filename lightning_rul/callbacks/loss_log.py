@@ -16,13 +16,13 @@ class NonFiniteError(UserError):
 
     def __init__(self, what: str, step: int) -> None:
         super().__init__(
-            f"{what} not finite at step {step}, so training stopped. Earlier checkpoints are unchanged. "
-            "Lower --model.optimizer.lr."
+            f"{what} not finite at step {step}, so training stopped. "
+            "Earlier checkpoints are unchanged. Lower --model.optimizer.lr."
         )
 
 
 class LossLog(BlockLogger):
-    """Logs `train/loss`, `train/rul_loss`, `train/health_loss` and `train/lam_hs`, the health task's share of weight.
+    """Logs `train/loss`, each task's loss, and `train/lam_hs`: the health task's share of weight.
 
     A loss that is not finite stops the run at the end of its block, and nothing is saved after it.
     """
@@ -44,11 +44,10 @@ class LossLog(BlockLogger):
                 raise NonFiniteError("The loss is", number)
 
     def on_save_checkpoint(
-        self, trainer: pl.Trainer, pl_module: Any, checkpoint: dict[str, Any]
+        self, trainer: pl.Trainer, pl_module: pl.LightningModule, checkpoint: dict[str, Any]
     ) -> None:
         """Also check the weights: the last step can spoil them after a finite loss."""
         super().on_save_checkpoint(trainer, pl_module, checkpoint)
-        if not torch.stack(
-            [parameter.isfinite().all() for parameter in pl_module.parameters()]
-        ).all():
+        finite = [parameter.isfinite().all() for parameter in pl_module.parameters()]
+        if not torch.stack(finite).all():
             raise NonFiniteError("The weights are", trainer.global_step - 1)

@@ -1,31 +1,38 @@
 """Keeping a small network on one core."""
 
+import os
 from typing import Any
 
 import pytorch_lightning as pl
 import torch
 
+from lightning_rul.callbacks.watched import watched
+
 SMALL_STEP = 20_000_000  # parameters times rows in a batch; the default's is about 6 million
 
 
 class OneThread(pl.Callback):
-    """Trains on one thread if a step is small.
+    """Trains on one thread if a step is small, unless OMP_NUM_THREADS says how many to use.
 
-    More threads do not make such a step faster, and they make it many times slower once other work takes a core.
+    More threads do not make such a step faster, and they make it many times slower once other work
+    takes a core. The command line and a study's workers add this to their own processes. A program
+    that imports this package gets it only by asking.
     """
 
-    _before: int | None = None
+    _threads_before: int | None = None
 
-    def on_train_start(self, trainer: pl.Trainer, pl_module: Any) -> None:
-        rows = pl_module.data.batch_size * pl_module.network.window
-        if rows * sum(parameter.numel() for parameter in pl_module.parameters()) < SMALL_STEP:
-            self._before = torch.get_num_threads()
+    def on_train_start(self, trainer: pl.Trainer, pl_module: pl.LightningModule) -> None:
+        module = watched(trainer)
+        rows = module.data.batch_size * module.network.window
+        parameters = sum(parameter.numel() for parameter in pl_module.parameters())
+        if rows * parameters < SMALL_STEP and "OMP_NUM_THREADS" not in os.environ:
+            self._threads_before = torch.get_num_threads()
             torch.set_num_threads(1)
 
     def on_train_end(self, *_: Any) -> None:
-        if self._before:
-            torch.set_num_threads(self._before)
-            self._before = None
+        if self._threads_before:
+            torch.set_num_threads(self._threads_before)
+            self._threads_before = None
 
     def on_exception(self, *_: Any) -> None:
         self.on_train_end()

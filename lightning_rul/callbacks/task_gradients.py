@@ -1,4 +1,4 @@
-"""How the two tasks pull on the backbone."""
+"""The two tasks' unweighted gradients on the backbone."""
 
 from typing import Any
 
@@ -7,14 +7,15 @@ import torch
 from torch import Tensor
 
 from lightning_rul.callbacks.blocks import BlockLogger, Steps, step_means
+from lightning_rul.callbacks.watched import watched
 from lightning_rul.errors import require
 
 
 class TaskGradients(BlockLogger):
-    """Logs `task_grad/rul_norm`, `health_norm` and `cosine`: the tasks' unweighted gradients on the backbone.
+    """Logs `task_grad/rul_norm`, `health_norm` and `cosine` of the gradients on the backbone.
 
     Args:
-        every_n_steps: Each measurement costs two backward passes and, on several ranks, a reduction.
+        every_n_steps: Each measurement costs two backward passes, and on several ranks a reduction.
     """
 
     def __init__(self, every_n_steps: int = 25) -> None:
@@ -23,14 +24,15 @@ class TaskGradients(BlockLogger):
         self.every_n_steps = every_n_steps
         self._values: Tensor | None = None
 
-    def on_before_backward(self, trainer: pl.Trainer, pl_module: Any, loss: Tensor) -> None:
+    def on_before_backward(self, trainer: pl.Trainer, *_: Any) -> None:
         if trainer.global_step % self.every_n_steps == 0:
-            gradients = pl_module.tasks.gradients
-            self._values = torch.cat(
-                [gradients.norm(dim=1), torch.cosine_similarity(gradients[:1], gradients[1:])]
-            )
+            gradients = watched(trainer).tasks.gradients
+            cosine = torch.cosine_similarity(gradients[:1], gradients[1:])
+            self._values = torch.cat([gradients.norm(dim=1), cosine])
 
-    def on_train_batch_end(self, trainer: pl.Trainer, pl_module: Any, *_: Any) -> None:
+    def on_train_batch_end(
+        self, trainer: pl.Trainer, pl_module: pl.LightningModule, *_: Any
+    ) -> None:
         if self._values is not None:
             super().on_train_batch_end(trainer, pl_module, {"values": self._values})
             self._values = None

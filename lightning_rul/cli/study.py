@@ -4,20 +4,38 @@ import argparse
 import shlex
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import yaml
 
-from lightning_rul.common import console
+from lightning_rul.cli import console
 from lightning_rul.errors import require
-from lightning_rul.study import Plan, run_study
-from lightning_rul.study.output import NOTE, difference_table, mean_table
+from lightning_rul.recipes.options import read_options
+from lightning_rul.study import Plan, Results, run_study
+from lightning_rul.study.summary import NOTE, difference_table, mean_table
+
+SHOWN = ["subset", "variant", "val/rmse", "val/rmse_near_failure", "test/rmse"]
 
 
-def main(args: list[str]) -> None:
+def study(args: list[str]) -> None:
     """Run a study and print its validation results. Exits with status 1 if a run failed."""
+    parser = _make_parser()
+    given, for_every_run = parser.parse_known_args(args)
+    plan = Plan.read(given.config)
+    plan = replace(plan, subsets=given.subsets or plan.subsets, seeds=given.seeds or plan.seeds)
+    slurm = None if given.slurm is None else _slurm_parameters(given.slurm)
+    options = read_options(for_every_run)
+    results = run_study(plan, given.output, options, given.workers, slurm, progress=console.say)
+    _show(results, given.output)
+    if results.failures:
+        parser.exit(1, "\n".join([f"{len(results.failures)} failed:", *results.failures, ""]))
+
+
+def _make_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         "lightning-rul study",
-        description="Compare variants over subsets and seeds. Run it again to finish an interrupted study.",
+        description="Compare variants over subsets and seeds. "
+        "Run it again to finish an interrupted study.",
         epilog="Any other option, such as --data.root DIR, goes to every run of fit.",
         allow_abbrev=False,
     )
@@ -36,38 +54,30 @@ def main(args: list[str]) -> None:
         "--slurm",
         nargs="*",
         metavar="NAME=VALUE",
-        help="run as a SLURM array, with submitit's parameters, such as partition=gpu gpus_per_node=1 time=60",
+        help="run as a SLURM array, with submitit's parameters, "
+        "such as partition=gpu gpus_per_node=1 time=60",
     )
-    given, rest = parser.parse_known_args(args)
-    plan = Plan.read(given.config)
-    plan = replace(plan, subsets=given.subsets or plan.subsets, seeds=given.seeds or plan.seeds)
-    slurm = None
-    if given.slurm is not None:
-        require(
-            all("=" in pair for pair in given.slurm), "--slurm takes pairs such as partition=gpu."
-        )
-        slurm = {
-            name: yaml.safe_load(value)
-            for name, value in (pair.split("=", 1) for pair in given.slurm)
-        }
-    results = run_study(plan, given.output, rest, given.workers, slurm)
-    for title, table in (
-        ("Over seeds", mean_table(results)),
-        (f"Less {plan.reference}", difference_table(results)),
-    ):
+    return parser
+
+
+def _slurm_parameters(pairs: list[str]) -> dict[str, Any]:
+    parameters = {}
+    for pair in pairs:
+        name, equals, value = pair.partition("=")
+        require(equals, "--slurm takes pairs such as partition=gpu.")
+        parameters[name] = yaml.safe_load(value)
+    return parameters
+
+
+def _show(results: Results, folder: Path) -> None:
+    tables = {
+        "Over seeds": mean_table(results),
+        f"Less {results.baseline}": difference_table(results),
+    }
+    for title, table in tables.items():
         if len(table):
-            table = table.filter(
-                ["subset", "variant", "val/rmse", "val/rmse_near_failure", "test/rmse"]
-            )
+            shown = table.filter(SHOWN)
             console.say("", f"{title}:")
-            console.table(table.to_numpy().tolist(), list(table.columns))
-    runs = shlex.quote(str(given.output / "runs"))
-    console.say(
-        "",
-        NOTE,
-        "",
-        f"All figures: {given.output / 'summary.md'}",
-        f"Curves: tensorboard --logdir {runs}",
-    )
-    if results.failures:
-        parser.exit(1, "\n".join([f"{len(results.failures)} failed:", *results.failures, ""]))
+            console.table(shown.to_numpy().tolist(), list(shown.columns))
+    console.say("", NOTE, "", f"All figures: {folder / 'summary.md'}")
+    console.say(f"Curves: tensorboard --logdir {shlex.quote(str(folder / 'runs'))}")

@@ -1,1 +1,1 @@
-"""From files to windows. Only the data modules import Lightning."""
+"""From a fleet to batches of windows. Only the data modules import Lightning."""

@@ -1,7 +1,7 @@
 """NASA's C-MAPSS turbofans (Saxena and Goebel, 2008)."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
@@ -12,12 +12,21 @@ from lightning_rul.fleet.fleet import Fleet
 from lightning_rul.tables.nasa import SENSORS, SETTINGS, read_engines, read_numbers
 
 USUAL_SENSORS = (2, 3, 4, 7, 8, 9, 11, 12, 13, 14, 15, 17, 20, 21)
-# Rows of the first engine, and of all. A file cut between two lines looks whole, but mislabels its last engine.
+
+
+class RowCounts(NamedTuple):
+    """The size of one of NASA's files."""
+
+    first_engine: int  # by which NASA's file is told from another in its format
+    total: int
+
+
+# A file that is cut between two lines looks whole, but mislabels its last engine.
 ROWS = {
-    "FD001": {"train": (192, 20_631), "test": (31, 13_096)},
-    "FD002": {"train": (149, 53_759), "test": (258, 33_991)},
-    "FD003": {"train": (259, 24_720), "test": (233, 16_596)},
-    "FD004": {"train": (321, 61_249), "test": (230, 41_214)},
+    "FD001": {"train": RowCounts(192, 20_631), "test": RowCounts(31, 13_096)},
+    "FD002": {"train": RowCounts(149, 53_759), "test": RowCounts(258, 33_991)},
+    "FD003": {"train": RowCounts(259, 24_720), "test": RowCounts(233, 16_596)},
+    "FD004": {"train": RowCounts(321, 61_249), "test": RowCounts(230, 41_214)},
 }
 
 
@@ -35,21 +44,21 @@ class CMAPSSDataModule(WindowDataModule):
 
         Args:
             subset: FD001, FD002, FD003 or FD004.
-            root: A folder of NASA's text files, or NASA's zip. Null: LIGHTNING_RUL_DATA, else a download.
-            sensors: Inputs, by sensor number or as setting_1 to setting_3. Null: the usual 14 sensors.
+            root: A folder of NASA's text files, or NASA's zip. Null: LIGHTNING_RUL_DATA, else a
+                download.
+            sensors: Inputs, by sensor number or as setting_1 to setting_3. Null: the usual 14.
             **kwargs: The settings of any fleet.
         """
         super().__init__(**kwargs)
         require(subset in ROWS, f"There is no subset {subset!r}. Choose one of {', '.join(ROWS)}.")
-        self.subset, self.root, self.sensors = (
-            subset,
-            root and Path(root).expanduser().absolute(),
-            sensors,
-        )
-        chosen = self.inputs()[0]
+        self.subset = subset
+        self.root = root and Path(root).expanduser().absolute()
+        self.sensors = sensors
+        chosen, _ = self.inputs()
         require(
             chosen and set(chosen) <= {*SENSORS, *SETTINGS} and len(set(chosen)) == len(chosen),
-            f"data.sensors must list, each once, numbers from 1 to 21 or {', '.join(SETTINGS)}, not {sensors}.",
+            f"data.sensors must list, each once, numbers from 1 to 21 or {', '.join(SETTINGS)}, "
+            f"not {sensors}.",
         )
 
     @property
@@ -79,7 +88,8 @@ class CMAPSSDataModule(WindowDataModule):
 
     def read_test_fleet(self) -> Fleet:
         """The test engines, which stop early, with the cycles that each had left."""
-        fleet, name = self._engines("test"), f"RUL_{self.subset}.txt"
+        fleet = self._engines("test")
+        name = f"RUL_{self.subset}.txt"
         rul = torch.tensor(read_numbers(read_file(locate(self.root), name), name, columns=1)[:, 0])
         require(
             len(rul) == len(fleet.units) and rul.min() >= 0,
@@ -91,9 +101,10 @@ class CMAPSSDataModule(WindowDataModule):
     def _engines(self, part: str) -> Fleet:
         name = f"{part}_{self.subset}.txt"
         fleet = read_engines(read_file(locate(self.root), name), name)
-        first, rows = ROWS[self.subset][part]
+        expected = ROWS[self.subset][part]
         require(
-            fleet.lengths[0] != first or len(fleet) >= rows,
-            f"{name} is cut short: it has {len(fleet):,} of NASA's {rows:,} rows. Replace it with a fresh copy.",
+            fleet.lengths[0] != expected.first_engine or len(fleet) >= expected.total,
+            f"{name} is cut short: it has {len(fleet):,} of NASA's {expected.total:,} rows. "
+            "Replace it with a fresh copy.",
         )
         return fleet

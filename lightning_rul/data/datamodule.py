@@ -3,26 +3,28 @@
 import math
 import os
 from abc import ABC, abstractmethod
-from dataclasses import asdict
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pytorch_lightning as pl
-import torch
 from torch import Tensor
 
 from lightning_rul.common.cycles import CRITICAL_RUL, DEGRADING_RUL, MAX_RUL, time_scale
+from lightning_rul.data.evaluation_batches import EvaluationBatches
 from lightning_rul.data.held_out import HeldOut
-from lightning_rul.data.plain import config_of
-from lightning_rul.data.split import hold_out, keep_sides
-from lightning_rul.data.windows import EvaluationWindows, Placement, TrainingWindows
+from lightning_rul.data.provenance import DataRequest, Provenance
+from lightning_rul.data.settings import settings_of
+from lightning_rul.data.split import Split, keep_sides, random_split
+from lightning_rul.data.training_batches import TrainingBatches
+from lightning_rul.data.windows import Placement
 from lightning_rul.errors import require
 from lightning_rul.features.augmentation import Augmentation
-from lightning_rul.features.preprocessor import Layout, Preprocessor
-from lightning_rul.features.spacing import with_gaps_filled
-from lightning_rul.fleet.fleet import Fleet
+from lightning_rul.features.preprocessor import Preprocessor
+from lightning_rul.features.spec import FeatureSpec
+from lightning_rul.fleet import Fleet
+from lightning_rul.fleet.fingerprints import fingerprint_lives
 from lightning_rul.fleet.lifetimes import Survival
 from lightning_rul.tables.schema import Schema
 from lightning_rul.tables.sources import Source
@@ -31,7 +33,11 @@ WINDOW = 30
 
 
 class WindowDataModule(pl.LightningDataModule, ABC):
-    """Windowed, capped sequences with health labels. A subclass only says where its fleet comes from."""
+    """Windowed, capped sequences with health labels. A subclass says where its fleet comes from.
+
+    All that depends on a model comes as a `DataRequest`, so one data module serves any number of
+    models and none changes it.
+    """
 
     simulated = False
     has_test_units = True
@@ -56,50 +62,54 @@ class WindowDataModule(pl.LightningDataModule, ABC):
         Args:
             window: Rows in a window. Null: a checkpoint's, else 30.
             stride: Rows between the ends of training windows. Evaluation uses every window.
-            max_rul: The cap on the RUL, in the data's unit of time. Null: 125 for C-MAPSS, derived for a table.
-            thresholds: The RUL at which a unit is degrading, and critical. Null: 80 and 30 per 125 of the cap.
+            max_rul: The cap on the RUL, in the data's unit of time. Null: 125 for C-MAPSS, and
+                derived for a table.
+            thresholds: The RUL at which a unit is degrading, and critical. Null: 80 and 30 per 125
+                of the cap.
             conditions: The number of operating conditions. Null: as many as the settings show.
-            history: Whether to add channels that summarise each unit's past. Null: as a checkpoint has it, else yes.
+            history: Whether to add channels that summarise each unit's past. Null: as a checkpoint
+                has it, else yes.
             augmentation: Random changes to the training lives. Null: none.
             batch_size: Windows in a batch, over all ranks together.
-            steps_per_epoch: Batches between validations. Null: as many as the training windows fill.
-            val_fraction: Share of the units held out, for validation and for calibrating intervals.
+            steps_per_epoch: Batches between validations. Null: as many as the windows fill.
+            val_fraction: Share of the units held out, to validate and to calibrate the intervals.
             seed: Fixes the split and the sampling. Null: the seed given to seed_everything, or 0.
         """
         super().__init__()
         self.prepare_data_per_node = False
-        self.window, self.stride, self.max_rul, self.thresholds = (
-            window,
-            stride,
-            max_rul,
-            thresholds,
-        )
-        self.conditions, self.history, self.augmentation = conditions, history, augmentation
-        self.batch_size, self.steps_per_epoch, self.val_fraction = (
-            batch_size,
-            steps_per_epoch,
-            val_fraction,
-        )
+        self.window = window
+        self.stride = stride
+        self.max_rul = max_rul
+        self.thresholds = thresholds
+        self.conditions = conditions
+        self.history = history
+        self.augmentation = augmentation
+        self.batch_size = batch_size
+        self.steps_per_epoch = steps_per_epoch
+        self.val_fraction = val_fraction
         self.seed = int(os.environ.get("PL_GLOBAL_SEED", 0)) if seed is None else seed
         for name in ("window", "stride", "max_rul", "conditions", "batch_size", "steps_per_epoch"):
             value = getattr(self, name)
-            require(
-                value is None or 0 < value < math.inf, f"data.{name} must be above 0, not {value}."
-            )
+            is_valid = value is None or 0 < value < math.inf
+            require(is_valid, f"data.{name} must be above 0, not {value}.")
         require(
             0 < val_fraction < 1, f"data.val_fraction must lie between 0 and 1, not {val_fraction}."
         )
         require(self.seed >= 0, f"data.seed must be 0 or more, not {seed}.")
-        self._adopted: Preprocessor | None = None
-        self._rows_read = window or WINDOW
-        self._training: TrainingWindows | None = None
-        self._earlier: tuple[list[str], list[int], list[int]] | None = None
-        self._step = 0
+        self._fingerprints: dict[tuple[str, ...], Tensor] = {}  # by their columns
+        self._training_batches: TrainingBatches | None = None
+        self._first_step = 0
+
+    # What a source of data says.
 
     @property
     @abstractmethod
     def label(self) -> str:
         """What results and run folders call this data."""
+
+    @abstractmethod
+    def inputs(self) -> tuple[list[str], list[str]]:
+        """The columns that are sensors, and those that are operating settings."""
 
     @abstractmethod
     def read_fleet(self) -> Fleet:
@@ -109,11 +119,11 @@ class WindowDataModule(pl.LightningDataModule, ABC):
     def read_test_fleet(self) -> Fleet:
         """The labelled units to test on."""
 
-    @abstractmethod
-    def inputs(self) -> tuple[list[str], list[str]]:
-        """The columns that are sensors, and those that are operating settings."""
+    def test_fleet_for(self, request: DataRequest) -> Fleet:
+        """The test units, for a source whose reading depends on the model."""
+        return self.read_test_fleet()
 
-    @cached_property
+    @property
     def schema(self) -> Schema:
         """How a table of new rows is read."""
         return Schema(unit_column="unit", time_column="cycle", time_is_age=True)
@@ -126,163 +136,191 @@ class WindowDataModule(pl.LightningDataModule, ABC):
         """The cap if `max_rul` is not given."""
         return MAX_RUL
 
+    def report_table(self) -> Source:
+        """The units of a report that is given none: the test units, with their labels."""
+        return self.read_test_fleet().to_table()
+
+    # What follows from the data and these settings alone, and so what a new model gets.
+
     @cached_property
     def fleet(self) -> Fleet:
         """The labelled units, read once."""
         return self.read_fleet()
 
     @cached_property
-    def split(self) -> tuple[Tensor, Tensor]:
-        """The training lives and the validation lives. All lives of a unit fall on one side."""
-        validates = hold_out(self.fleet, self.val_fraction, self.seed)
-        if self._earlier:
-            validates = keep_sides(self.fleet, validates, *self._earlier)
-        return (~validates).nonzero()[:, 0], validates.nonzero()[:, 0]
-
-    def keep_split(self, columns: list[str], source: dict[str, Any]) -> None:
-        """Leave the lives that a checkpoint knows on their sides, even if the table or the seed has changed."""
-        self._earlier = columns, source["training"], source["validation"]
-        vars(self).pop("split", None)
+    def split(self) -> Split:
+        """The split that the seed gives."""
+        return random_split(self.fleet, self.val_fraction, self.seed)
 
     @cached_property
-    def survival(self) -> Survival:
-        """The training units' lifetimes."""
-        return Survival.of(self.fleet.take(self.split[0], keep=torch.tensor(1)))
-
-    @cached_property
-    def layout(self) -> Layout:
+    def spec(self) -> FeatureSpec:
         """The inputs and labels that these settings ask for."""
         cap = float(self.max_rul or self.default_cap())
-        thresholds = [
-            float(value)
-            for value in self.thresholds
-            or (t * time_scale(cap) for t in (DEGRADING_RUL, CRITICAL_RUL))
-        ]
+        defaults = [DEGRADING_RUL * time_scale(cap), CRITICAL_RUL * time_scale(cap)]
+        thresholds = [float(value) for value in self.thresholds or defaults]
         require(
             len(thresholds) == 2 and cap > thresholds[0] > thresholds[1] >= 0,
-            f"data.thresholds must be two falling values below the cap of {cap:g}, such as [80, 30], not {thresholds}.",
+            f"data.thresholds must be two falling values below the cap of {cap:g}, "
+            f"such as [80, 30], not {thresholds}.",
         )
-        window, history = self.window or WINDOW, self.history is not False
-        return Layout(
-            *self.inputs(), window, cap, thresholds, history, bool(self.schema.time_is_age)
+        sensors, settings = self.inputs()
+        return FeatureSpec(
+            sensors=sensors,
+            settings=settings,
+            window=self.window or WINDOW,
+            max_rul=cap,
+            thresholds=thresholds,
+            history=self.history is not False,
+            ages_known=bool(self.schema.time_is_age),
         )
 
-    def fit_preprocessor(self, layout: Layout) -> Preprocessor:
-        """A preprocessor that has seen the training units and nothing else."""
-        return Preprocessor.fit(self.fleet.take(self.split[0]), layout, self.conditions)
+    def fit_preprocessor(self) -> Preprocessor:
+        """A new preprocessor, which has seen the training units and nothing else."""
+        return Preprocessor.fit(self.fleet.take(self.split.training), self.spec, self.conditions)
 
-    def new_preprocessor(self) -> Preprocessor:
-        """The preprocessor for a new network, whose inputs are still open."""
-        return self.fit_preprocessor(self.layout)
+    @cached_property
+    def default_request(self) -> DataRequest:
+        """How the data is served where no model says otherwise."""
+        preprocessor = self.fit_preprocessor()
+        provenance = self.provenance(self.split, preprocessor.spec)
+        return DataRequest(preprocessor, preprocessor.spec.window, provenance)
 
-    @property
-    def preprocessor(self) -> Preprocessor:
-        """The model's preprocessor if there is a model, else one fitted here."""
-        if self._adopted is None:
-            self._adopted = self.new_preprocessor()
-        return self._adopted
-
-    def adopt(self, preprocessor: Preprocessor, rows_read: int) -> None:
-        """Serve a model with its own preprocessing, and the last `rows_read` of each window."""
-        for name in ("window", "max_rul", "thresholds", "history"):
-            given, stored = getattr(self, name), getattr(preprocessor.layout, name)
-            require(
-                (list(given) if isinstance(given, tuple) else given) in (stored, None),
-                f"data.{name} is {given}, but the checkpoint was trained with {stored}. Leave it out, or train anew.",
-            )
-        self._adopted, self._rows_read = preprocessor, rows_read
-
-    def config(self) -> dict[str, Any]:
+    def settings_to_store(self) -> dict[str, Any]:
         """This data module as the plain `class_path` and `init_args` that make it again."""
-        return config_of(self, WindowDataModule)
+        return settings_of(self, WindowDataModule)
 
-    def summary(self) -> dict[str, str]:
+    # What also depends on a model.
+
+    def split_for(self, request: DataRequest) -> Split:
+        """The split in which each unit that the model has met keeps its side, whatever the seed."""
+        fingerprints = self._fingerprints_in(request.preprocessor.spec)
+        return keep_sides(self.fleet, self.split, fingerprints, request.provenance)
+
+    def provenance(self, split: Split, spec: FeatureSpec) -> Provenance:
+        """What a model with this `spec` keeps of its training on `split`."""
+        fingerprints = self._fingerprints_in(spec)
+        return Provenance(
+            name=self.label,
+            simulated=self.simulated,
+            schema=self.schema,
+            training=fingerprints[split.training].flatten().tolist(),
+            validation=fingerprints[split.validation].flatten().tolist(),
+            survival=self.survival(split),
+        )
+
+    def survival(self, split: Split) -> Survival:
+        """The lifetimes of the training side of `split`."""
+        return Survival.of(self.fleet.end[split.training], self.fleet.failed[split.training])
+
+    def refuse_conflicts(self, trained: FeatureSpec) -> None:
+        """Refuse a setting that the user gave, and that a `trained` model has otherwise."""
+        given = {
+            "window": self.window,
+            "max_rul": self.max_rul,
+            "thresholds": self.thresholds and list(self.thresholds),
+            "history": self.history,
+        }
+        for name, value in given.items():
+            stored = getattr(trained, name)
+            require(
+                value is None or value == stored,
+                f"data.{name} is {value}, but the checkpoint was trained with {stored}. "
+                "Leave it out, or train anew.",
+            )
+
+    def summary(self, request: DataRequest | None = None) -> dict[str, str]:
         """What the data holds and how it is used, in a line each."""
-        fleet, layout, (training, validation) = self.fleet, self.preprocessor.layout, self.split
-        failed, units = int(fleet.failed.sum()), len(set(fleet.units))
-        lives = f" with {len(fleet.units):,} lives" if len(fleet.units) > units else ""
+        request = request or self.default_request
+        fleet = self.fleet
+        spec = request.preprocessor.spec
+        split = self.split_for(request)
+        lives = len(fleet.units)
+        units = len(set(fleet.units))
+        failed = int(fleet.failed.sum())
+        with_lives = f" with {lives:,} lives" if lives > units else ""
         shortest, median, longest = np.quantile(fleet.end[fleet.failed], [0, 0.5, 1])
+        settings = ", ".join(spec.settings) or "no settings"
         return {
-            "data": f"{self.label}: {len(fleet):,} rows of {units:,} units{lives}",
-            "lives": f"{failed:,} failed, {len(fleet.units) - failed:,} still running; "
-            f"{len(training):,} train, {len(validation):,} validate",
-            "lifetimes": f"{shortest:g} to {longest:g}, median {median:g}; max_rul {layout.max_rul:g}",
-            "features": ", ".join(layout.sensors),
-            "conditions": f"{len(self.preprocessor.centres)}, from {', '.join(layout.settings) or 'no settings'}",
+            "data": f"{self.label}: {len(fleet):,} rows of {units:,} units{with_lives}",
+            "lives": f"{failed:,} failed, {lives - failed:,} still running; "
+            f"{len(split.training):,} train, {len(split.validation):,} validate",
+            "lifetimes": f"{shortest:g} to {longest:g}, median {median:g}; "
+            f"max_rul {spec.max_rul:g}",
+            "features": ", ".join(spec.sensors),
+            "conditions": f"{len(request.preprocessor.centres)}, from {settings}",
         }
 
-    def describe(self) -> dict[str, Any]:
-        """What a checkpoint keeps: to read new rows as these were read, to label results, and to judge them fairly."""
-        marks = self.fleet.marks(self.preprocessor.layout.columns)
-        return {
-            "name": self.label,
-            "simulated": self.simulated,
-            "schema": asdict(self.schema),
-            "training": marks[self.split[0]].flatten().tolist(),
-            "validation": marks[self.split[1]].flatten().tolist(),
-            "survival": list(self.survival),
-        }
-
-    def report_table(self) -> Source:
-        """The units that a report is about, if it is given none: the test units, with their labels."""
-        return self.read_test_fleet().to_table()
+    # Lightning's hooks.
 
     def setup(self, stage: str) -> None:
         """Start a fit from its first batch, unless a checkpoint then says otherwise."""
         if stage == "fit":
-            self._step, self._training = 0, None
+            self.load_state_dict({"step": 0})
 
     def state_dict(self) -> dict[str, Any]:
         """The number of batches drawn, which is all that sampling and augmentation depend on."""
-        return {"step": self._training.step if self._training else self._step}
+        batches = self._training_batches
+        return {"step": self._first_step if batches is None else batches.step}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         """Carry on from the stored batch."""
-        self._step, self._training = state_dict["step"], None
+        self._first_step = state_dict["step"]
+        self._training_batches = None
 
-    def train_dataloader(self) -> TrainingWindows:
+    def train_dataloader(self) -> TrainingBatches:
         """Batches of augmented training windows."""
-        fleet, placement = (
-            self.preprocessor.scaled(self.fleet.take(self.split[0])),
-            self._placement(),
-        )
-        fleet, _ = with_gaps_filled(fleet, self.preprocessor.spacing)
-        ranks = placement.world_size
+        request = self._request()
+        placement = self._placement()
         require(
-            self.batch_size >= ranks,
-            f"data.batch_size is the global batch: give at least {ranks}, one a rank.",
+            self.batch_size >= placement.world_size,
+            f"data.batch_size is the global batch: give at least {placement.world_size}, "
+            "one a rank.",
         )
-        self._training = TrainingWindows(
+        preprocessor = request.preprocessor
+        fleet, _ = preprocessor.prepare_fleet(self.fleet.take(self.split_for(request).training))
+        ages_known = preprocessor.spec.ages_known
+        steps_for_every_window = math.ceil(len(fleet) / self.stride / self.batch_size)
+        self._training_batches = TrainingBatches(
             fleet,
-            self.preprocessor,
-            self.augmentation
-            and self.augmentation.suited_to(fleet, self.preprocessor.layout.ages_known),
+            preprocessor,
+            self.augmentation and self.augmentation.suited_to(fleet, ages_known),
             placement,
-            window=self._rows_read,
+            window=request.window,
             batch_size=self.batch_size,
             stride=self.stride,
-            steps_per_epoch=self.steps_per_epoch
-            or math.ceil(len(fleet) / self.stride / self.batch_size),
+            steps_per_epoch=self.steps_per_epoch or steps_for_every_window,
             seed=self.seed,
             step=self.state_dict()["step"],
         )
-        return self._training
+        return self._training_batches
 
-    def val_dataloader(self) -> EvaluationWindows:
-        """Every window of the validation units."""
-        return self._evaluation(self.fleet.take(self.split[1]), partial_records=True)
+    def val_dataloader(self) -> EvaluationBatches:
+        """Every window of the validation units, and partial records of them."""
+        request = self._request()
+        fleet = self.fleet.take(self.split_for(request).validation)
+        held_out = HeldOut.of(fleet, request.preprocessor, partial_records=True)
+        return EvaluationBatches(held_out, request.preprocessor, self._placement(), request.window)
 
-    def test_dataloader(self) -> EvaluationWindows:
+    def test_dataloader(self) -> EvaluationBatches:
         """Every window of the test units."""
-        return self._evaluation(self.read_test_fleet(), partial_records=False)
+        request = self._request()
+        fleet = self.test_fleet_for(request)
+        held_out = HeldOut.of(fleet, request.preprocessor, partial_records=False)
+        return EvaluationBatches(held_out, request.preprocessor, self._placement(), request.window)
 
-    def _evaluation(self, fleet: Fleet, partial_records: bool) -> EvaluationWindows:
-        held_out = HeldOut.of(fleet, self.preprocessor, partial_records)
-        return EvaluationWindows(held_out, self.preprocessor, self._placement(), self._rows_read)
+    def _request(self) -> DataRequest:
+        """Lightning gives its loader hooks no arguments, so they read the trainer's model's."""
+        model = self.trainer.lightning_module if self.trainer else None
+        return getattr(model, "data_request", None) or self.default_request
 
     def _placement(self) -> Placement:
         if self.trainer is None:
             return Placement()
-        return Placement(
-            self.trainer.strategy.root_device, self.trainer.global_rank, self.trainer.world_size
-        )
+        trainer = self.trainer
+        return Placement(trainer.strategy.root_device, trainer.global_rank, trainer.world_size)
+
+    def _fingerprints_in(self, spec: FeatureSpec) -> Tensor:
+        columns = tuple(spec.columns)
+        if columns not in self._fingerprints:
+            self._fingerprints[columns] = fingerprint_lives(self.fleet, columns)
+        return self._fingerprints[columns]

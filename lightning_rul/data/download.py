@@ -39,7 +39,7 @@ LOCAL_COPY = (
 
 
 def locate(root: str | Path | None) -> Path:
-    """`root`, else LIGHTNING_RUL_DATA, else the user's cache folder, which is filled on first use."""
+    """`root`, else LIGHTNING_RUL_DATA, else the user's cache folder, filled on first use."""
     if given := root or os.environ.get("LIGHTNING_RUL_DATA"):
         path = Path(given).expanduser()
         require(path.exists(), f"{path} does not exist. {LOCAL_COPY}")
@@ -93,10 +93,5 @@ def download(cache: Path) -> None:
                     draft.write_bytes(content)
             return
         failures.append(f"  {address}: the files are not NASA's")
-    lines = [
-        "C-MAPSS could not be downloaded:",
-        *failures,
-        LOCAL_COPY,
-        "Or try --config demo.yaml: it needs no data.",
-    ]
-    raise UserError("\n".join(lines))
+    advice = [LOCAL_COPY, "Or try --config demo.yaml: it needs no data."]
+    raise UserError("\n".join(["C-MAPSS could not be downloaded:", *failures, *advice]))

@@ -1,6 +1,6 @@
 """A user's own table as a data module."""
 
-from dataclasses import fields, replace
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
@@ -8,18 +8,16 @@ from typing import Any, Literal
 import pandas as pd
 
 from lightning_rul.data.datamodule import WindowDataModule
+from lightning_rul.data.provenance import DataRequest
 from lightning_rul.errors import require
 from lightning_rul.features.preprocessor import Preprocessor
-from lightning_rul.fleet.fleet import Fleet
-from lightning_rul.tables.cells import FileFormat
-from lightning_rul.tables.records import (
-    TrainingTable,
-    read_for_model,
-    read_for_training,
-    with_readings,
-)
-from lightning_rul.tables.schema import ROW_ORDER, Schema, TimeUnit
-from lightning_rul.tables.sources import Source, files_of
+from lightning_rul.fleet import Fleet
+from lightning_rul.tables.file_format import FileFormat
+from lightning_rul.tables.infer import TrainingTable, infer_schema
+from lightning_rul.tables.infer.summary import describe_decisions
+from lightning_rul.tables.read import read_records
+from lightning_rul.tables.schema import Schema, TimeUnit
+from lightning_rul.tables.sources import Source, files_of, read_source
 
 CAP_PER_LIFE = 0.625  # as for the turbofans: 125 cycles of a median 200
 
@@ -49,22 +47,28 @@ class FleetDataModule(WindowDataModule):
         encoding: str | None = None,
         **kwargs: Any,
     ) -> None:
-        """Say where the table is and how it shows failures. All else is found, unless the table is ambiguous.
+        """Say where the table is and how it shows failures. All else is found, unless ambiguous.
 
         Args:
             table: A CSV, text, Excel or Parquet file, or a folder of them.
             test_table: Other labelled units, for `test`.
-            unit_column: The column that names the machine. Null: one with a usual name, else each file is a unit.
-            time_column: Ages or dates; "row" for the order of the rows. Null: one with a usual name.
-            rul_column: The time left to failure, capped or not; empty for a unit that is still running.
-            failed_column: 1 on the row at which a unit fails, or on all rows of a unit that failed at its last.
+            unit_column: The column that names the machine. Null: one with a usual name, else each
+                file is a unit.
+            time_column: Ages or dates; "row" for the order of the rows. Null: one with a usual
+                name.
+            rul_column: The time left to failure, capped or not; empty for a unit that still runs.
+            failed_column: 1 on the row at which a unit fails, or on all rows of a unit that failed
+                at its last.
             failed_when: A limit on a reading, such as "capacity < 1.4".
             run_to_failure: Whether every unit failed at its last row.
             overhaul_column: 1 on the last row before a unit was made as new.
             sensors: The columns to learn from. Null: all that can be used.
-            settings: The columns that set the operating condition. Null: found by name or by their effect.
-            time_is_age: Whether a time in numbers is the unit's age, and not a calendar's. Null: if most start at 0.
-            time_unit: The unit in which time between dates counts. Null: that of the RUL column, or days or hours.
+            settings: The columns that set the operating condition. Null: found by name or by their
+                effect.
+            time_is_age: Whether a time in numbers is the unit's age, and not a calendar's. Null: if
+                most units start at 0.
+            time_unit: The unit in which time between dates counts. Null: that of the RUL column, or
+                days or hours.
             day_first: Whether 01/02/2024 is the first of February.
             decimal: The decimal mark, if the table has only numbers like 1,234.
             sheet: The sheet of a workbook with several.
@@ -76,38 +80,48 @@ class FleetDataModule(WindowDataModule):
             table is not None,
             "Give the table: --data.table FILE, or a folder with one file for each unit.",
         )
-        self.table, self.test_table = (
-            Path(source).expanduser().absolute() if isinstance(source, str | Path) else source
-            for source in (table, test_table)
-        )
-        self.unit_column, self.time_column, self.rul_column = unit_column, time_column, rul_column
-        self.failed_column, self.failed_when, self.run_to_failure = (
-            failed_column,
-            failed_when,
-            run_to_failure,
-        )
-        self.overhaul_column, self.sensors, self.settings = overhaul_column, sensors, settings
-        self.time_is_age, self.time_unit, self.day_first = time_is_age, time_unit, day_first
-        self.decimal, self.sheet, self.encoding = decimal, sheet, encoding
+        self.table = _absolute(table)
+        self.test_table = _absolute(test_table)
         self.has_test_units = test_table is not None
+        self.unit_column = unit_column
+        self.time_column = time_column
+        self.rul_column = rul_column
+        self.failed_column = failed_column
+        self.failed_when = failed_when
+        self.run_to_failure = run_to_failure
+        self.overhaul_column = overhaul_column
+        self.sensors = sensors
+        self.settings = settings
+        self.time_is_age = time_is_age
+        self.time_unit = time_unit
+        self.day_first = day_first
+        self.decimal = decimal
+        self.sheet = sheet
+        self.encoding = encoding
         self.form = FileFormat(sheet, encoding, decimal, day_first)
 
     @cached_property
-    def reading(self) -> TrainingTable:
+    def training_table(self) -> TrainingTable:
         """The table, and what was decided in reading it."""
-        given = {
-            entry.name: getattr(self, entry.name)
-            for entry in fields(Schema)
-            if hasattr(self, entry.name)
-        }
-        return read_for_training(
-            self.table, self.form, Schema(**given), self.sensors, self.settings
+        given = Schema(
+            run_to_failure=self.run_to_failure,
+            time_is_age=self.time_is_age,
+            time_unit=self.time_unit,
+            day_first=self.day_first,
+            **self._named_columns(),
         )
+        cells = read_source(self.table, self.form, self.unit_column)
+        return infer_schema(cells, given, self.sensors, self.settings)
 
     @property
     def label(self) -> str:
         """The table's name."""
         return self.table.stem if isinstance(self.table, Path) else "table"
+
+    @property
+    def schema(self) -> Schema:
+        """How the training table was read."""
+        return self.training_table.schema
 
     def files(self) -> list[Path]:
         """The files of both tables."""
@@ -115,21 +129,27 @@ class FleetDataModule(WindowDataModule):
 
     def inputs(self) -> tuple[list[str], list[str]]:
         """The usable columns."""
-        return self.reading.sensors, self.reading.settings
+        return self.training_table.sensors, self.training_table.settings
 
     def read_fleet(self) -> Fleet:
         """The table's lives."""
-        return self.reading.fleet
+        return self.training_table.fleet
 
     def read_test_fleet(self) -> Fleet:
-        """The test table's lives, read as the training table was."""
+        """The test table's lives, read as the training table is."""
+        return self.test_fleet_for(self.default_request)
+
+    def test_fleet_for(self, request: DataRequest) -> Fleet:
+        """The test table's lives, read by the model's schema and the columns that were named."""
         require(
             self.has_test_units,
             "There are no test units. Give --data.test_table, or use `validate`.",
         )
-        lives = read_for_model(self.test_table, self.form, self.schema, labels=True)
-        fleet = with_readings(
-            lives, self.preprocessor.layout.columns, float(self.preprocessor.origin), True
+        schema = replace(request.provenance.schema, **self._named_columns())
+        records = read_records(self.test_table, self.form, schema, labels=True)
+        preprocessor = request.preprocessor
+        fleet = records.fleet(
+            preprocessor.spec.columns, float(preprocessor.origin), records.rows_until_failure()
         )
         require(
             fleet.failed.any(),
@@ -138,58 +158,48 @@ class FleetDataModule(WindowDataModule):
         return fleet
 
     def default_cap(self) -> float:
-        """The cap of the RUL column, or a share of the training units' median life, in whole steps of time."""
-        if self.reading.rul_cap:
-            return self.reading.rul_cap
-        fleet = self.fleet.take(self.split[0])
+        """The RUL column's cap, or a share of the median training life in whole steps of time."""
+        if self.training_table.rul_cap:
+            return self.training_table.rul_cap
+        fleet = self.fleet.take(self.split.training)
         steps = fleet.age.diff()[fleet.position[1:] > 0]
         require(
             len(steps),
             "Every training unit has a single row. Give --data.max_rul, or longer records.",
         )
-        median, step = self.survival.median() - float(fleet.age.min()), float(steps.median())
-        return max(round(CAP_PER_LIFE * median / step + 1e-6), 1) * step
+        step = float(steps.median())
+        median_life = self.survival(self.split).median() - float(fleet.age.min())
+        return max(round(CAP_PER_LIFE * median_life / step + 1e-6), 1) * step
 
-    def new_preprocessor(self) -> Preprocessor:
+    def fit_preprocessor(self) -> Preprocessor:
         """Settings that fall into no distinct conditions are readings like any other."""
-        fitted, layout = super().new_preprocessor(), self.layout
-        if layout.settings and len(fitted.centres) == 1:
-            return self.fit_preprocessor(replace(layout, sensors=layout.columns, settings=[]))
-        return fitted
+        preprocessor = super().fit_preprocessor()
+        if not self.spec.settings or len(preprocessor.centres) > 1:
+            return preprocessor
+        spec = replace(self.spec, sensors=self.spec.columns, settings=[])
+        return Preprocessor.fit(self.fleet.take(self.split.training), spec, self.conditions)
 
     def report_table(self) -> Source:
         """The table itself: its running units are the ones to plan for."""
         return self.table
 
-    @cached_property
-    def schema(self) -> Schema:
-        """How the training table was read."""
-        return self.reading.schema
-
-    def summary(self) -> dict[str, str]:
+    def summary(self, request: DataRequest | None = None) -> dict[str, str]:
         """Also the role of each column, and why any is left out."""
-        schema = self.reading.schema
-        time = "the order of the rows" if schema.time_column == ROW_ORDER else schema.time_column
-        clock = (
-            "the unit's age"
-            if schema.time_is_age
-            else f"{schema.time_unit or 'time'} since each life's first row"
-        )
-        sources = [
-            schema.rul_column and f"the RUL column {schema.rul_column}",
-            schema.failed_column and f"the failed column {schema.failed_column}",
-            schema.failed_when and f"the first time that {schema.failed_when}",
-            schema.run_to_failure and "your word that every unit ran to failure",
-        ]
-        by_file = isinstance(self.table, Path) and self.table.is_dir()
-        lines = super().summary() | {
-            "unit": f"{schema.unit_column or ('one for each file' if by_file else 'a new one where time starts again')}"
-            f": {', '.join(list(dict.fromkeys(self.fleet.units))[:3])}, ...",
-            "time": f"{time}, as {clock}",
-            "labels": " and ".join(source for source in sources if source),
-            "left out": "\n".join(
-                f"{name}: {reason}" for name, reason in self.reading.left_out.items()
-            ),
-            "remarks": "\n".join(self.reading.remarks),
+        is_folder = isinstance(self.table, Path) and self.table.is_dir()
+        return super().summary(request) | describe_decisions(self.training_table, is_folder)
+
+    def _named_columns(self) -> dict[str, Any]:
+        """The schema's fields that the user gave to name columns."""
+        fields = {
+            "unit_column": self.unit_column,
+            "time_column": self.time_column,
+            "rul_column": self.rul_column,
+            "failed_column": self.failed_column,
+            "failed_when": self.failed_when,
+            "overhaul_column": self.overhaul_column,
         }
-        return {name: text for name, text in lines.items() if text}
+        return {name: value for name, value in fields.items() if value is not None}
+
+
+def _absolute(source: Source | None) -> Any:
+    return Path(source).expanduser().absolute() if isinstance(source, str | Path) else source

@@ -16,7 +16,7 @@ class SimulatedDataModule(WindowDataModule):
     simulated = True
 
     def __init__(self, units: int = 100, test_units: int = 40, **kwargs: Any) -> None:
-        """Choose the size of the fleet. The machines are the same for every seed, as real data would be.
+        """Choose the size of the fleet. As with real data, every seed gets the same machines.
 
         Args:
             units: Machines that run to failure.
@@ -25,7 +25,8 @@ class SimulatedDataModule(WindowDataModule):
         """
         super().__init__(**kwargs)
         require(units > 0 and test_units > 0, "data.units and data.test_units must be above 0.")
-        self.units, self.test_units = units, test_units
+        self.units = units
+        self.test_units = test_units
 
     @property
     def label(self) -> str:
@@ -43,9 +44,8 @@ class SimulatedDataModule(WindowDataModule):
     def read_test_fleet(self) -> Fleet:
         """Lives watched for 20 to 98% of their length."""
         fleet = _whole_lives(self.test_units, seed=1)
-        watched = torch.empty(self.test_units).uniform_(
-            0.2, 0.98, generator=torch.Generator().manual_seed(1)
-        )
+        generator = torch.Generator().manual_seed(1)
+        watched = torch.empty(self.test_units).uniform_(0.2, 0.98, generator=generator)
         return fleet.take(torch.arange(self.test_units), keep=(watched * fleet.lengths).long())
 
 

@@ -15,21 +15,22 @@ SENSORS = [
     "efficiency",
 ]
 CONDITIONS = np.array([[40.0, 900.0], [70.0, 1500.0], [100.0, 1800.0]])  # [K, settings]
-LEVEL = np.array(
-    [60.0, 8.0, 2.0, 30.0, 120.0, 400.0, 5.0, 0.9]
-)  # [C] a new machine's readings at 70% load
-LOAD_EFFECT = np.array([0.5, 0.8, 0.4, 1.0, 0.9, 1.0, 0.0, 0.1])  # [C]
-FAULTS = np.array(
-    [[1, 0, 1, 0.5, 0, 0.7, 1, -0.5], [0.4, -1, 0.3, -0.6, -1, 0, 0, -1]]
-)  # [2, C] bearing, seal
-WEAR_AT_FAILURE, NOISE, BUILD_TOLERANCE = 0.1, 0.012, 0.008  # relative to LEVEL
+# A new machine's readings at 70% load, and how strongly the load moves each.
+LEVEL = np.array([60.0, 8.0, 2.0, 30.0, 120.0, 400.0, 5.0, 0.9])
+LOAD_EFFECT = np.array([0.5, 0.8, 0.4, 1.0, 0.9, 1.0, 0.0, 0.1])
+# How a worn bearing and a worn seal show in each sensor.
+FAULTS = np.array([[1, 0, 1, 0.5, 0, 0.7, 1, -0.5], [0.4, -1, 0.3, -0.6, -1, 0, 0, -1]])
+# Relative to LEVEL:
+WEAR_AT_FAILURE = 0.1
+NOISE = 0.012
+BUILD_TOLERANCE = 0.008
 
 
 def simulate_fleet(units: int = 80, seed: int = 0) -> pd.DataFrame:
-    """Simulated machines, each run to failure: a table of `unit`, `cycle`, `rul`, 2 settings and 8 sensors.
+    """Simulated machines, each run to failure: `unit`, `cycle`, `rul`, 2 settings and 8 sensors.
 
-    Each machine meets three operating conditions at random. One of two faults grows exponentially in it, and shows in
-    the sensors under noise.
+    Each machine meets three operating conditions at random. One of two faults grows exponentially
+    in it, and shows in the sensors under noise.
     """
     rng = np.random.default_rng(seed)
     lives = np.round(200 * rng.lognormal(0, 0.22, units)).astype(int)

@@ -1,54 +1,63 @@
 """Which lives train and which validate. All lives of a unit fall on one side."""
 
+from itertools import compress
+from typing import NamedTuple
+
 import torch
 from torch import Tensor
 
+from lightning_rul.data.provenance import Provenance
 from lightning_rul.errors import require
-from lightning_rul.fleet.fleet import Fleet
+from lightning_rul.fleet import Fleet
+from lightning_rul.fleet.fingerprints import recognise
 
 
-def hold_out(fleet: Fleet, fraction: float, seed: int) -> Tensor:
-    """[U] Which lives validate: those of `fraction` of the units that have failed, and of those that have not."""
-    failed = list(
-        dict.fromkeys(
-            unit for unit, fails in zip(fleet.units, fleet.failed.tolist(), strict=True) if fails
-        )
-    )
+class Split(NamedTuple):
+    """The indices of a fleet's lives on each side."""
+
+    training: Tensor
+    validation: Tensor
+
+    @classmethod
+    def holding_out(cls, fleet: Fleet, units: set[str]) -> "Split":
+        """The split in which these `units` validate."""
+        validates = torch.tensor([unit in units for unit in fleet.units])
+        return cls(training=(~validates).nonzero()[:, 0], validation=validates.nonzero()[:, 0])
+
+
+def random_split(fleet: Fleet, fraction: float, seed: int) -> Split:
+    """Hold out `fraction` of the units that have failed, and of those that have not."""
+    failed = list(dict.fromkeys(_units_where(fleet, fleet.failed)))
     running = sorted(set(fleet.units) - set(failed))
     require(
         len(failed) >= 2,
-        f"Training needs at least 2 units that failed, one to learn from and one to check on; there are {len(failed)}.",
+        "Training needs at least 2 units that failed, one to learn from and one to check on; "
+        f"there are {len(failed)}.",
     )
-    generator, held_out = torch.Generator().manual_seed(seed), set()
-    for units, least in ((failed, 1), (running, 0)):
-        count = max(least, min(round(fraction * len(units)), len(units) - 1))
-        held_out |= {
-            units[index]
-            for index in torch.randperm(len(units), generator=generator)[:count].tolist()
-        }
-    return torch.tensor([unit in held_out for unit in fleet.units])
+    generator = torch.Generator().manual_seed(seed)
+
+    def draw(units: list[str], at_least: int) -> set[str]:
+        count = max(at_least, min(round(fraction * len(units)), len(units) - 1))
+        order = torch.randperm(len(units), generator=generator)
+        return {units[index] for index in order[:count].tolist()}
+
+    return Split.holding_out(fleet, draw(failed, at_least=1) | draw(running, at_least=0))
 
 
-def keep_sides(
-    fleet: Fleet, validates: Tensor, columns: list[str], training: list[int], validation: list[int]
-) -> Tensor:
-    """`validates`, changed so that no unit which trained an earlier model validates, and the other way round."""
-    if fleet.marks(columns)[validates].flatten().tolist() == validation:  # nothing has changed
-        return validates
-    trained, validated = (
-        {
-            unit
-            for unit, seen in zip(fleet.units, fleet.among(columns, side).tolist(), strict=True)
-            if seen
-        }
-        for side in (training, validation)
-    )
-    chosen = validated | {
-        unit for unit, held_out in zip(fleet.units, validates.tolist(), strict=True) if held_out
-    }
-    validates = torch.tensor([unit in chosen and unit not in trained for unit in fleet.units])
+def keep_sides(fleet: Fleet, split: Split, fingerprints: Tensor, earlier: Provenance) -> Split:
+    """`split`, but with each unit that an `earlier` model has met on the side that it had then."""
+    if fingerprints[split.validation].flatten().tolist() == earlier.validation:
+        return split
+    trained = set(_units_where(fleet, recognise(fingerprints, earlier.training)))
+    validated = set(_units_where(fleet, recognise(fingerprints, earlier.validation)))
+    drawn = {fleet.units[life] for life in split.validation.tolist()}
+    split = Split.holding_out(fleet, (validated | drawn) - trained)
     require(
-        fleet.failed[validates].any(),
-        "Every unit here that failed has trained the checkpoint, so none can validate it.",
+        fleet.failed[split.validation].any(),
+        "Every unit here that failed has trained the model, so none can validate it.",
     )
-    return validates
+    return split
+
+
+def _units_where(fleet: Fleet, lives: Tensor) -> list[str]:
+    return list(compress(fleet.units, lives.tolist()))

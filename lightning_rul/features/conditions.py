@@ -1,46 +1,57 @@
 """Finding a fleet's operating conditions from its settings."""
 
+from functools import cache
+
 import numpy as np
-import torch
-from torch import Tensor
+from threadpoolctl import ThreadpoolController
 
 from lightning_rul.errors import require
 
 MAX_CONDITIONS = 12
 SAMPLE_ROWS = 2000
-UNEXPLAINED = (
-    0.002  # the share of variance that distinct conditions may leave; a continuum leaves more
-)
+# The share of variance that distinct conditions may leave. A continuum leaves more.
+UNEXPLAINED = 0.002
 
 
-def find_conditions(settings: Tensor, count: int | None) -> Tensor:
-    """[K, S] Cluster centres of standardised `settings` [N, S].
+def find_conditions(settings: np.ndarray, count: int | None) -> np.ndarray:
+    """[K, S] The cluster centres of standardised `settings` [N, S].
 
-    Without a `count`, K is the least number of clusters that explains the settings, or 1 if none does.
+    Without a `count`, K is the least number of clusters that explains the settings, or else 1.
     """
-    from scipy.cluster.vq import kmeans  # slow to import, and prediction needs none of it
-
-    rng = np.random.default_rng(0)
-    points = rng.choice(settings.numpy(), min(len(settings), SAMPLE_ROWS), replace=False)
+    one_condition = np.zeros((1, settings.shape[1]), settings.dtype)
+    sample_size = min(len(settings), SAMPLE_ROWS)
+    points = np.random.default_rng(0).choice(settings, sample_size, replace=False)
     distinct = len(np.unique(points, axis=0)) if points.shape[1] else 1
     if count is not None:
         require(
             count <= distinct,
             f"conditions is {count}, but the settings take only {distinct} distinct values.",
         )
-    for k in [count] if count else range(2, min(distinct, MAX_CONDITIONS) + 1):
-        if k > 1:
-            centres = kmeans(points, _spread_out(points, k))[0]
-            left = np.square(points[:, None] - centres).sum(2).min(1).mean()
-            if count or left < UNEXPLAINED * points.var(0).sum():
-                return torch.from_numpy(centres)
-    return settings.new_zeros(1, settings.shape[1])
+        return _cluster(points, count)[0] if count > 1 else one_condition
+
+    most = min(distinct, MAX_CONDITIONS)
+    # Trying the most clusters first spares a continuum all the other attempts.
+    if most == 1 or _cluster(points, most)[1] >= UNEXPLAINED:
+        return one_condition
+    for clusters in range(2, most + 1):
+        centres, unexplained = _cluster(points, clusters)
+        if unexplained < UNEXPLAINED:
+            break
+    return centres
 
 
-def _spread_out(points: np.ndarray, count: int) -> np.ndarray:
-    """Points far from each other: unlike a random start, they cannot miss a rare, distinct condition."""
-    chosen = points[:1]
-    for _ in range(count - 1):
-        farthest = np.square(points[:, None] - chosen).sum(2).min(1).argmax()
-        chosen = np.vstack([chosen, points[farthest]])
-    return chosen
+def _cluster(points: np.ndarray, count: int) -> tuple[np.ndarray, float]:
+    """The centres of `count` clusters, and the share of the variance that they leave."""
+    from sklearn.cluster import KMeans  # slow to import, and prediction needs none of it
+
+    # On several threads the sums come in any order, and a busy machine makes each fit slow.
+    with _thread_pools().limit(limits=1):
+        kmeans = KMeans(count, n_init=3, random_state=0).fit(points.astype(np.float64))
+    total = len(points) * points.var(0, dtype=np.float64).sum()
+    return kmeans.cluster_centers_.astype(points.dtype), kmeans.inertia_ / total
+
+
+@cache
+def _thread_pools() -> ThreadpoolController:
+    """Those of the libraries loaded so far. Finding them takes longer than a fit."""
+    return ThreadpoolController()

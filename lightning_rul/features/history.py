@@ -1,5 +1,7 @@
 """Channels that carry a unit's past into each of its rows."""
 
+import math
+
 import torch
 from torch import Tensor
 
@@ -9,12 +11,10 @@ STRETCHES = 5  # of a window
 PER_SENSOR = 4 + STRETCHES
 CLOCKS = 4
 LATE_START = 0.04  # of the cap: 5 cycles
-FEW_ROWS, LONG_ROWS = 8, 120
-RECORD_KINDS = 4
 
 
 def running_total(values: Tensor) -> Tensor:
-    """[N + 1, C] Sums of the first 0, 1, ... N rows. Float64 keeps earlier units from blurring later ones."""
+    """[N + 1, C] Sums of the first 0 to N rows, in float64 so that no unit blurs a later one."""
     return torch.cat([values.new_zeros(1, values.shape[1]), values]).cumsum(0, dtype=torch.float64)
 
 
@@ -24,10 +24,10 @@ def mean_of_rows(total: Tensor, start: Tensor, stop: Tensor) -> Tensor:
 
 
 def history_channels(z: Tensor, age: Tensor, position: Tensor, window: int) -> Tensor:
-    """Per row, from that row and earlier ones of its unit: the unit's baseline, drifts from it, and clocks.
+    """Each row's baseline, drifts from it, and clocks, from that row and earlier ones of its life.
 
-    The drifts are those of the reading and of its means: so far, over `LONG_SPAN` rows, and over each of the window's
-    `STRETCHES`, the latest first.
+    The drifts are those of the reading and of its means: so far, over `LONG_SPAN` rows, and over
+    each of the window's `STRETCHES`, the latest first.
 
     Args:
         z: [N, C] Scaled readings.
@@ -38,34 +38,29 @@ def history_channels(z: Tensor, age: Tensor, position: Tensor, window: int) -> T
     Returns:
         [N, PER_SENSOR * C + CLOCKS]
     """
-    row, total = torch.arange(z.shape[0], device=z.device), running_total(z)
-    first, stretch = row - position, -(-window // STRETCHES)
+    row = torch.arange(z.shape[0], device=z.device)
+    first_row = row - position
+    total = running_total(z)
+    stretch = math.ceil(window / STRETCHES)
 
-    def trailing_mean(back: Tensor) -> Tensor:
-        return (total[1:] - total.index_select(0, row - back)).float() / (back + 1.0)[:, None]
+    def trailing_mean(rows_back: Tensor) -> Tensor:
+        sums = total[1:] - total.index_select(0, row - rows_back)
+        return sums.float() / (rows_back + 1.0)[:, None]
 
-    so_far = trailing_mean(position)
-    baseline = so_far.index_select(0, first + position.clamp(max=BASELINE_ROWS - 1))
-    long, short = (trailing_mean(position.clamp(max=span - 1)) for span in (LONG_SPAN, stretch))
-    earlier = [
-        short.index_select(0, row - position.clamp(max=k * stretch)) for k in range(1, STRETCHES)
+    mean_so_far = trailing_mean(position)
+    baseline = mean_so_far.index_select(0, first_row + position.clamp(max=BASELINE_ROWS - 1))
+    long_mean = trailing_mean(position.clamp(max=LONG_SPAN - 1))
+    latest_stretch = trailing_mean(position.clamp(max=stretch - 1))
+    earlier_stretches = [
+        latest_stretch.index_select(0, row - position.clamp(max=number * stretch))
+        for number in range(1, STRETCHES)
     ]
-    drifts = [mean - baseline for mean in (z, so_far, long, short, *earlier)]
+    means = [z, mean_so_far, long_mean, latest_stretch, *earlier_stretches]
+    drifts = [mean - baseline for mean in means]
+
     # A record that starts in mid-life has a worn baseline. The clocks let the network tell.
-    start_age = age[first]
+    start_age = age[first_row]
     started_late = (start_age / LATE_START).clamp(max=1)
     shortness = (position + 1.0).rsqrt()
     clocks = torch.stack([2 * age, 2 * start_age, started_late, shortness], 1)
     return torch.cat([baseline, *drifts, clocks], 1)
-
-
-def record_kind(age: Tensor, position: Tensor, sparse: Tensor, ages_known: bool) -> Tensor:
-    """[N] How much of its unit's past each row has; `age` is in multiples of the RUL cap.
-
-    0: all of it, and more than the baseline. 1: more than the baseline, from a late start. 2: the baseline at most,
-    or rows that are `sparse`. 3: a handful of rows. Where ages are not known, any record that is not long may have
-    started late.
-    """
-    first = torch.arange(age.shape[0], device=age.device) - position
-    late = (age[first] >= LATE_START if ages_known else position < LONG_ROWS).long()
-    return torch.where((position < BASELINE_ROWS) | sparse, 2 + (position < FEW_ROWS).long(), late)

@@ -1,1 +1,5 @@
-"""`Fleet`, the one form that all data takes."""
+"""`Fleet`, the one form that all data takes, and what follows from a fleet alone."""
+
+from lightning_rul.fleet.fleet import Fleet
+
+__all__ = ["Fleet"]

@@ -1,6 +1,5 @@
 """The one form that every source of data takes."""
 
-import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -10,9 +9,8 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from lightning_rul.errors import UserError, require
-
-MARK_ROWS = 3
+from lightning_rul.errors import require
+from lightning_rul.fleet.duplicates import refuse_repeated_times, sorted_distinct_rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,7 +22,7 @@ class Fleet:
 
     units: list[str]  # [U] names; a unit that was overhauled appears once per life
     lengths: Tensor  # [U] rows of each life
-    end: Tensor  # [U] float64: the age at failure or, where not `failed`, the last age known to be running
+    end: Tensor  # [U] float64: the age at failure or, if not `failed`, when last seen running
     failed: Tensor  # [U] bool: False for a censored life
     age: Tensor  # [N] float64, in the user's unit of time
     readings: Tensor  # [N, C] float32; NaN where missing
@@ -32,34 +30,28 @@ class Fleet:
 
     @classmethod
     def from_rows(cls, unit: pd.Series, age: pd.Series, readings: pd.DataFrame) -> "Fleet":
-        """Sort and check rows given in any order. Every unit counts as still running at its last row.
+        """Sort and check rows given in any order. Every unit counts as still running.
 
         Raises:
-            UserError: Two different rows share a unit and an age. Exact copies collapse instead.
+            UserError: Two different rows share a unit and an age. Exact copies count once.
         """
         require(len(unit), "The data has no rows.")
-        codes, names = pd.factorize(unit, sort=True)
-        order = np.lexsort((age, codes))
-        codes, ages = codes[order], age.to_numpy(np.float64)[order]
-        values = readings.to_numpy(np.float32)[order]
-        again = np.flatnonzero((np.diff(codes) == 0) & (np.diff(ages) == 0)) + 1
-        same = np.isclose(values[again], values[again - 1], rtol=0, atol=0, equal_nan=True).all(1)
-        if not same.all():
-            row = again[~same][0]
-            raise UserError(
-                f"Unit {names[codes[row]]} has two different rows at time {ages[row]:g}. "
-                "Keep one or, if they come from two machines, give each its own name."
-            )
-        if len(again):
-            codes, ages, values = (np.delete(rows, again, 0) for rows in (codes, ages, values))
-        lengths = torch.from_numpy(np.bincount(codes))
+        life, names = pd.factorize(unit, sort=True)
+        ages = age.to_numpy(np.float64)
+        rows = sorted_distinct_rows(life, ages, cells=readings.take)
+        life = life[rows]
+        ages = ages[rows]
+        refuse_repeated_times(
+            life, ages, place=lambda row: f"unit {names[life[row]]} at time {ages[row]:g}"
+        )
+        lengths = torch.from_numpy(np.bincount(life))
         return cls(
             units=[str(name) for name in names],
             lengths=lengths,
             end=torch.from_numpy(ages)[lengths.cumsum(0) - 1],
             failed=torch.zeros(len(names), dtype=torch.bool),
             age=torch.from_numpy(ages),
-            readings=torch.from_numpy(values).contiguous(),
+            readings=torch.from_numpy(readings.to_numpy(np.float32)[rows]).contiguous(),
             columns=list(readings.columns),
         )
 
@@ -71,7 +63,7 @@ class Fleet:
         return len(self.age)
 
     def send(self, values: Tensor) -> Tensor:
-        """Move host `values` to the rows' device."""
+        """Move `values` from the host to the rows' device."""
         return send(values, self.age.device)
 
     @cached_property
@@ -99,17 +91,21 @@ class Fleet:
         """[N] Time left, uncapped and 0 at failure; for a censored life, a lower bound."""
         return (self.end[self.life] - self.age).float()
 
-    def exact(self, max_rul: float) -> Tensor:
+    def observed(self, max_rul: float) -> Tensor:
         """[N] Whether the RUL capped at `max_rul` is known, and not only a lower bound."""
         return self.failed[self.life] | (self.rul >= max_rul)
 
     def take(self, lives: Tensor, skip: Tensor | int = 0, keep: Tensor | None = None) -> "Fleet":
-        """The `lives`, each without its first `skip` rows and with at most `keep`. All three are on the host."""
-        lengths = (self.lengths[lives] - skip).clamp(
-            max=self.lengths[lives] if keep is None else keep
-        )
+        """The `lives`, each without its first `skip` rows and with at most `keep` of the rest.
+
+        All three arguments are on the host.
+        """
+        lengths = self.lengths[lives] - skip
+        if keep is not None:
+            lengths = lengths.clamp(max=keep)
+        starts = (self.lengths.cumsum(0) - self.lengths)[lives] + skip
         life, position = number_rows(lengths, self.age.device)
-        rows = self.send((self.lengths.cumsum(0) - self.lengths)[lives] + skip)[life] + position
+        rows = self.send(starts)[life] + position
         chosen = self.send(lives)
         return replace(
             self,
@@ -121,15 +117,16 @@ class Fleet:
             readings=self.readings.index_select(0, rows),
         )
 
-    def renumbered(self, lives: Tensor) -> "Fleet":
-        """This fleet with the `lives` (a mask, on the host) posing as new: their first rows are at age 0."""
-        shift = self.age[self.first] * self.send(lives)
+    def restart_ages(self, selected: Tensor, at: float = 0.0) -> "Fleet":
+        """Restart the age of the `selected` lives ([U] bool, on the host) `at` that of new ones."""
+        shift = (self.age[self.first] - at) * self.send(selected)
         return replace(self, age=self.age - shift[self.life], end=self.end - shift)
 
     def blocks(self, rows: int) -> Sequence[Tensor]:
         """Indices of consecutive lives, in groups of about `rows` rows."""
-        counts = ((self.lengths.cumsum(0) - 1) // rows).unique_consecutive(return_counts=True)[1]
-        return torch.arange(len(self.units)).split(counts.tolist())
+        block_of_life = (self.lengths.cumsum(0) - 1) // rows
+        _, lives_per_block = block_of_life.unique_consecutive(return_counts=True)
+        return torch.arange(len(self.units)).split(lives_per_block.tolist())
 
     def spans(self, rows: int) -> list[slice]:
         """The rows of each of the `blocks`."""
@@ -149,77 +146,35 @@ class Fleet:
         )
         return self.readings[:, [self.columns.index(name) for name in names]]
 
-    def marks(self, names: Sequence[str]) -> Tensor:
-        """[U, 3] Checksums by which a life is known again, of these columns.
-
-        They are of its first rows, of its last rows, and of its first rows with its name.
-        """
-        if (key := tuple(names)) not in self._marks:
-            self._marks[key] = self._checksums(names)
-        return self._marks[key]
-
-    @cached_property
-    def _marks(self) -> dict[tuple[str, ...], Tensor]:
-        """By their columns. Every checkpoint asks for them, and a large fleet's take a while."""
-        return {}
-
-    def _checksums(self, names: Sequence[str]) -> Tensor:
-        lives, count, sums = torch.arange(len(self.units)), torch.tensor(MARK_ROWS), []
-        for part in (
-            self.take(lives, keep=count),
-            self.take(lives, skip=(self.lengths - count).clamp(min=0)),
-        ):
-            rows = part.column(names).nan_to_num().split(part.lengths.tolist())
-            sums.append([zlib.crc32(life.contiguous().numpy().tobytes()) for life in rows])
-        sums.append(
-            [
-                zlib.crc32(unit.encode(), first)
-                for unit, first in zip(self.units, sums[0], strict=True)
-            ]
-        )
-        return torch.tensor(sums).T
-
-    def among(self, names: Sequence[str], marks: Sequence[int]) -> Tensor:
-        """[U] Which lives have one of these `marks`. Readings that several lives share tell nothing."""
-        own, known = self.marks(names), torch.tensor(marks).view(-1, 3)
-        found = torch.isin(own[:, 2], known[:, 2])
-        for end in range(2):
-            found |= torch.isin(own[:, end], _once(known[:, end])) & torch.isin(
-                own[:, end], _once(own[:, end])
-            )
-        return found
-
     def to_table(self) -> pd.DataFrame:
         """The rows as `unit`, `cycle`, `rul` and the readings."""
-        age = self.age.numpy() if self.age.frac().any() else self.age.long().numpy()
-        labels = pd.DataFrame(
-            {"unit": np.array(self.units)[self.life.numpy()], "cycle": age, "rul": self.rul.numpy()}
-        )
+        age = self.age if self.age.frac().any() else self.age.long()
+        unit = np.array(self.units)[self.life.numpy()]
+        labels = pd.DataFrame({"unit": unit, "cycle": age.numpy(), "rul": self.rul.numpy()})
         return labels.join(pd.DataFrame(self.readings.numpy(), columns=self.columns))
 
     def to(self, device: torch.device) -> "Fleet":
         """This fleet with its rows on `device`."""
-        end, failed, age, readings = (
-            send(rows, device) for rows in (self.end, self.failed, self.age, self.readings)
+        return replace(
+            self,
+            end=send(self.end, device),
+            failed=send(self.failed, device),
+            age=send(self.age, device),
+            readings=send(self.readings, device),
         )
-        return replace(self, end=end, failed=failed, age=age, readings=readings)
-
-
-def _once(values: Tensor) -> Tensor:
-    distinct, counts = values.unique(return_counts=True)
-    return distinct[counts == 1]
 
 
 def send(values: Tensor, device: torch.device) -> Tensor:
-    """Move `values` to `device`. From the host to a GPU they go through pinned memory, and the host does not wait."""
+    """Move `values` to `device`. To a GPU they go through pinned memory, so the host goes on."""
     if values.is_cpu and device.type == "cuda":
         return values.pin_memory().to(device, non_blocking=True)
     return values.to(device)
 
 
 def number_rows(lengths: Tensor, device: torch.device) -> tuple[Tensor, Tensor]:
-    """For lives of these `lengths` (on the host) laid end to end: each row's life, and its position in it."""
+    """Each row's life and its position in it, for lives of these `lengths` (on the host)."""
     rows = int(lengths.sum())
     lengths = send(lengths, device)
     life = torch.repeat_interleave(lengths, output_size=rows)
-    return life, torch.arange(rows, device=device) - (lengths.cumsum(0) - lengths)[life]
+    first = lengths.cumsum(0) - lengths
+    return life, torch.arange(rows, device=device) - first[life]

@@ -13,12 +13,14 @@ from lightning_rul.common.cycles import HEALTH_STATES
 from lightning_rul.common.files import atomic, check_output
 from lightning_rul.data.windows import gather_windows
 from lightning_rul.errors import UserError, require
-from lightning_rul.features.preprocessor import latest_row
+from lightning_rul.features.gaps import latest_marked_row
 from lightning_rul.inference.predictor import Predictor
 from lightning_rul.model.calibration import LEVEL, units_needed
 from lightning_rul.model.network import RULNetwork
 
-INPUTS, OUTPUTS = ["unit", "time", "readings"], ["rul", "rul_low", "rul_high", "health"]
+INPUTS = ["unit", "time", "readings"]
+OUTPUTS = ["rul", "rul_low", "rul_high", "health"]
+EXAMPLE_ROWS = 37  # unlike any of the network's sizes, so that the exporter ties it to none
 
 
 class EveryRow(nn.Module):
@@ -26,72 +28,34 @@ class EveryRow(nn.Module):
 
     def __init__(self, network: RULNetwork, time_is_age: bool, level: float) -> None:
         super().__init__()
-        self.network, self.time_is_age, self.level = network, time_is_age, level
+        self.network = network
+        self.time_is_age = time_is_age
+        self.level = level
 
     def forward(self, unit: Tensor, time: Tensor, readings: Tensor) -> tuple[Tensor, ...]:
-        network, preprocessor, rows = (
-            self.network,
-            self.network.preprocessor,
-            torch.arange(unit.shape[0]),
-        )
-        first = latest_row(((unit != unit[(rows - 1).clamp(min=0)]) | (rows == 0))[:, None])[:, 0]
-        age, position = (
-            time if self.time_is_age else time - time[first] + preprocessor.origin,
-            rows - first,
-        )
+        preprocessor = self.network.preprocessor
+        row = torch.arange(unit.shape[0])
+        starts = (unit != unit[(row - 1).clamp(min=0)]) | (row == 0)
+        first_row = latest_marked_row(starts[:, None])[:, 0]
+        age = time if self.time_is_age else time - time[first_row] + preprocessor.origin
         readings = readings.where(~readings.isinf(), torch.nan)  # as a table's reader does
-        channels, position, given, kind = preprocessor(readings, age, position)
-        rul, logits = network(gather_windows(channels, position, given, network.window))
-        return tuple(network.assess(rul, logits, kind, self.level))
+
+        timing = preprocessor.timing(age, position=row - first_row)
+        channels, prepared = preprocessor(readings, timing)
+        windows = gather_windows(channels, prepared.position, prepared.given, self.network.window)
+        result = self.network.assess(self.network(windows), timing.kind, self.level)
+        return result.rul, result.low, result.high, result.health, *result.others.values()
 
 
 def export_onnx(predictor: Predictor, output: str | Path, level: float = LEVEL) -> dict[str, str]:
-    """Write `predictor`, with intervals at `level`, for any number of units and cycles. Gives the file's metadata."""
+    """Write `predictor` for any number of units and rows, and give the file's metadata."""
     require(
         find_spec("onnxscript"),
         "Export needs the onnx extra: pip install '.[onnx]', or pip install onnxscript.",
     )
     check_output(output, ".onnx", *predictor.checkpoint.files())
-    network, schema, needed = predictor.network, predictor.schema, units_needed(level)
-    columns = network.layout.columns
-    example = (
-        torch.arange(37) // 20,
-        torch.arange(37, dtype=torch.float64),
-        torch.zeros(37, len(columns)),
-    )
-    logging.getLogger("torch.onnx").setLevel(
-        logging.ERROR
-    )  # notices about packages that are not needed
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            program = torch.onnx.export(
-                EveryRow(network, bool(schema.time_is_age), level).eval(),
-                example,
-                input_names=INPUTS,
-                output_names=OUTPUTS,
-                dynamic_shapes=[{0: torch.export.Dim("rows", min=1)}] * len(INPUTS),
-                verbose=False,
-            )
-    except torch.onnx.OnnxExporterError as error:
-        raise UserError(
-            f"torch cannot export this backbone to ONNX: {error.__cause__ or error}"
-        ) from error
-    assert program is not None
-    metadata = {
-        "columns": json.dumps(columns, ensure_ascii=False),
-        "time": "the unit's age"
-        if schema.time_is_age
-        else f"a calendar, in {schema.time_unit or 'its own unit'}",
-        "max_rul": f"{network.layout.max_rul:g}",
-        "level": f"{level:g}"
-        + (
-            ", not assured: too few calibration units"
-            * bool(network.calibration.units.min() < needed)
-        ),
-        "health": json.dumps(HEALTH_STATES),
-        "trained_on": predictor.checkpoint["source"]["name"],
-    }
-    model = program.model_proto
+    metadata = _metadata(predictor, level)
+    model = _trace(predictor, level).model_proto
     for name, value in metadata.items():
         model.metadata_props.add(key=name, value=value)
     for node in model.graph.node:  # stack traces, with the paths of the machine that exported
@@ -99,3 +63,46 @@ def export_onnx(predictor: Predictor, output: str | Path, level: float = LEVEL) 
     with atomic(output) as draft:
         draft.write_bytes(model.SerializeToString())
     return metadata
+
+
+def _trace(predictor: Predictor, level: float) -> "torch.onnx.ONNXProgram":
+    network = predictor.network
+    example = (
+        torch.arange(EXAMPLE_ROWS) // 20,
+        torch.arange(EXAMPLE_ROWS, dtype=torch.float64),
+        torch.zeros(EXAMPLE_ROWS, len(network.spec.columns)),
+    )
+    # The exporter gives notices about packages that are not needed.
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            program = torch.onnx.export(
+                EveryRow(network, bool(predictor.schema.time_is_age), level).eval(),
+                example,
+                input_names=INPUTS,
+                output_names=[*OUTPUTS, *network.other_outputs],
+                dynamic_shapes=[{0: torch.export.Dim("rows", min=1)}] * len(INPUTS),
+                verbose=False,
+            )
+    except torch.onnx.OnnxExporterError as error:
+        raise UserError(
+            f"torch cannot export this network to ONNX: {error.__cause__ or error}"
+        ) from error
+    assert program is not None
+    return program
+
+
+def _metadata(predictor: Predictor, level: float) -> dict[str, str]:
+    network = predictor.network
+    schema = predictor.schema
+    calendar = f"a calendar, in {schema.time_unit or 'its own unit'}"
+    is_assured = network.calibration.units.min() >= units_needed(level)
+    caveat = "" if is_assured else ", not assured: too few calibration units"
+    return {
+        "columns": json.dumps(network.spec.columns, ensure_ascii=False),
+        "time": "the unit's age" if schema.time_is_age else calendar,
+        "max_rul": f"{network.spec.max_rul:g}",
+        "level": f"{level:g}{caveat}",
+        "health": json.dumps(HEALTH_STATES),
+        "trained_on": predictor.checkpoint.provenance.name,
+    }

@@ -8,17 +8,17 @@ import torch
 from torch import Tensor
 
 from lightning_rul.common.cycles import HEALTH_STATES
-from lightning_rul.data.windows import BLOCK_ROWS, evaluation_batch, gather_windows
-from lightning_rul.features.spacing import parts_of_gaps
-from lightning_rul.fleet.fleet import Fleet
-from lightning_rul.inference.warnings import doubts, notes, sampling_doubts
+from lightning_rul.data.windows import BLOCK_ROWS, evaluation_batch_size, gather_windows
+from lightning_rul.features.timing import Timing
+from lightning_rul.fleet import Fleet
+from lightning_rul.inference.checks import Checks
+from lightning_rul.inference.predictions import Predictions
+from lightning_rul.inference.warnings import notes
 from lightning_rul.model.calibration import LEVEL, units_needed
 from lightning_rul.model.checkpoint import Checkpoint
-from lightning_rul.model.network import Assessment
-from lightning_rul.tables.cells import FileFormat
-from lightning_rul.tables.lives import Lives
-from lightning_rul.tables.records import read_for_model, with_readings
-from lightning_rul.tables.schema import Schema
+from lightning_rul.model.network import Assessment, Outputs
+from lightning_rul.tables.file_format import FileFormat
+from lightning_rul.tables.read import Records, read_records
 from lightning_rul.tables.sources import Source
 
 
@@ -26,8 +26,9 @@ class Predictor:
     """A trained model. It runs on the CPU, in fp32."""
 
     def __init__(self, checkpoint: Checkpoint, trust: bool = False) -> None:
-        self.checkpoint, self.network = checkpoint, checkpoint.network(trust).eval()
-        self.schema = Schema(**checkpoint["source"]["schema"])
+        self.checkpoint = checkpoint
+        self.network = checkpoint.network(trust).eval()
+        self.schema = checkpoint.provenance.schema
 
     @classmethod
     def load(cls, path: str | Path, trust: bool = False) -> "Predictor":
@@ -35,7 +36,7 @@ class Predictor:
 
         Args:
             path: The checkpoint or folder.
-            trust: Whether the checkpoint may run code of its own choice, as one with a user's backbone must.
+            trust: Whether the checkpoint may run code of its own choice, such as a user's backbone.
         """
         return cls(Checkpoint.read(path), trust)
 
@@ -46,87 +47,66 @@ class Predictor:
         level: float = LEVEL,
         form: FileFormat = FileFormat(),
     ) -> pd.DataFrame:
-        """RUL, interval and health of each unit at its latest time. A RUL at the cap means "at least this long".
+        """RUL, interval and health of each unit. A RUL at the cap means "at least this long".
 
         Args:
-            table: A DataFrame, file or folder with the columns that the model was trained on, and each unit's history.
-            every_cycle: Whether to predict at every row.
+            table: A DataFrame, file or folder with the model's columns and each unit's history.
+            every_cycle: Whether to predict at every row, and not only at each unit's latest.
             level: How often the interval should hold the capped RUL.
-            form: What an ambiguous table does not show, such as its sheet or the order of its dates.
+            form: What an ambiguous table does not show, such as its sheet or its order of dates.
         """
-        lives, fleet = self.read(table, form)
-        unit = lives.timeline.unit
-        rows = (
-            np.arange(len(unit))
-            if every_cycle
-            else np.flatnonzero(np.append(np.diff(unit) != 0, True))
-        )
-        return self.predict_rows(lives, fleet, rows, level)
+        records = self.read(table, form)
+        return self.predictions(records, self.fleet(records), every_cycle, level).table
 
-    def read(
-        self, table: Source, form: FileFormat = FileFormat(), labels: bool = False
-    ) -> tuple[Lives, Fleet]:
-        """The lives in `table`, and their rows as this model reads them. `labels`: use a RUL column too."""
-        lives = read_for_model(table, form, self.schema, labels)
-        return lives, self.fleet(lives)
+    def read(self, table: Source, form: FileFormat = FileFormat(), labels: bool = False) -> Records:
+        """The lives in `table`, by this model's schema. With `labels`, a RUL column counts too."""
+        return read_records(table, form, self.schema, labels)
 
-    def fleet(self, lives: Lives) -> Fleet:
-        """Every row of `lives`, as this model reads it."""
-        preprocessor = self.network.preprocessor
-        return with_readings(
-            lives, preprocessor.layout.columns, float(preprocessor.origin), until_failure=False
-        )
+    def fleet(self, records: Records) -> Fleet:
+        """Every row of `records`, with this model's columns."""
+        return records.fleet(self.network.spec.columns, float(self.network.preprocessor.origin))
 
-    def predict_rows(
-        self, lives: Lives, fleet: Fleet, rows: np.ndarray, level: float
-    ) -> pd.DataFrame:
-        """The table of `predict` for these `rows` (ascending) of what `read` gave."""
-        units_needed(level)
-        (rul, low, high, health), kind = self.assess(fleet, torch.from_numpy(rows), level)
-        found = list(doubts(self.network, lives, fleet, rows, kind.numpy(), level))
-        found += sampling_doubts(self.network, lives, fleet, rows)
-        if self.checkpoint["source"]["simulated"]:
-            found.append((np.ones(len(rows), bool), "the model was trained on simulated data"))
-        if task := self.checkpoint["untrained"]:
-            found.append(
-                (
-                    np.ones(len(rows), bool),
-                    f"the {task} task had no weight in training: ignore its columns",
-                )
-            )
+    def predictions(
+        self, records: Records, fleet: Fleet, every_cycle: bool, level: float
+    ) -> Predictions:
+        """The table of `predict`, with its warnings as data. `fleet` is that of `records`."""
+        units_needed(level)  # refuses a level that is none
+        timeline = records.lives.timeline
+        rows = np.arange(len(fleet)) if every_cycle else np.flatnonzero(timeline.is_latest)
+        timing = self.network.preprocessor.timing(fleet.age, fleet.position)
+        assessment = self.assess(fleet, timing, torch.from_numpy(rows), level)
+        checks = Checks(self.checkpoint, self.network, records, fleet, timing, rows, level)
+        warnings = checks.warnings()
+        probabilities = assessment.health.numpy()
         columns = {
-            "unit": lives.timeline.typed_unit(rows),
-            "time": lives.timeline.typed_time(rows),
-            "rul": rul.numpy(),
-            "rul_low": low.numpy(),
-            "rul_high": high.numpy(),
-            "health": np.array(HEALTH_STATES, dtype=object)[health.argmax(1).numpy()],
-            **{f"p_{state}": health[:, index].numpy() for index, state in enumerate(HEALTH_STATES)},
-            "note": notes(found, len(rows)),
+            "unit": timeline.unit_as_given(rows),
+            "time": timeline.time_as_given(rows),
+            "rul": assessment.rul.numpy(),
+            "rul_low": assessment.low.numpy(),
+            "rul_high": assessment.high.numpy(),
+            "health": np.array(HEALTH_STATES, dtype=object)[probabilities.argmax(1)],
+            **{f"p_{state}": probabilities[:, index] for index, state in enumerate(HEALTH_STATES)},
+            **{name: values.numpy() for name, values in assessment.others.items()},
+            "note": notes(warnings, len(rows)),
         }
-        return pd.DataFrame(columns, copy=False)
+        return Predictions(pd.DataFrame(columns, copy=False), warnings)
 
     @torch.inference_mode()
-    def assess(self, fleet: Fleet, rows: Tensor, level: float = LEVEL) -> tuple[Assessment, Tensor]:
-        """What the network says at `rows` (ascending) of the raw `fleet`, and the kind of record behind each."""
-        network, outputs = self.network, []
-        filled = int(parts_of_gaps(fleet.age, fleet.position, network.preprocessor.spacing).sum())
-        for span in fleet.spans(BLOCK_ROWS * len(fleet) // filled):
-            channels, position, given, kind = network.preprocessor(
-                fleet.readings[span], fleet.age[span], fleet.position[span]
-            )
-            own = (
-                rows[
-                    slice(*torch.searchsorted(rows, torch.tensor([span.start, span.stop])).tolist())
-                ]
-                - span.start
-            )
-            for batch in own.split(evaluation_batch(network.window)) if len(own) else ():
-                outputs.append(
-                    (
-                        *network(gather_windows(channels, position, given[batch], network.window)),
-                        kind[batch],
-                    )
-                )
-        rul, logits, kind = map(torch.cat, zip(*outputs, strict=True))
-        return network.assess(rul, logits, kind, level), kind
+    def assess(
+        self, fleet: Fleet, timing: Timing, rows: Tensor, level: float = LEVEL
+    ) -> Assessment:
+        """What the network says at `rows` (ascending) of the raw `fleet` with this `timing`."""
+        network = self.network
+        outputs = []
+        # Filling the gaps adds rows, so a block of a sparse fleet starts with fewer.
+        for span in fleet.spans(BLOCK_ROWS * len(fleet) // int(timing.steps.sum())):
+            first, stop = torch.searchsorted(rows, torch.tensor([span.start, span.stop])).tolist()
+            if first == stop:
+                continue
+            channels, prepared = network.preprocessor(fleet.readings[span], timing.select(span))
+            ends = prepared.given[rows[first:stop] - span.start]
+            for batch in ends.split(evaluation_batch_size(network.window)):
+                windows = gather_windows(channels, prepared.position, batch, network.window)
+                outputs.append(network(windows))
+        joined = Outputs(*map(torch.cat, zip(*outputs, strict=True)))
+        return network.assess(joined, timing.kind[rows], level)

@@ -94,7 +94,7 @@ class Outcomes:
         """Errors against capped labels. Those that need the true value leave out censored rows."""
         prediction = self.scored_prediction.double()
         label = self.label.double()
-        scores = {}
+        scores: dict[str, float] = {}
         for name, (metric, rows) in self._window_metrics().items():
             scores |= _score(name, metric, prediction[rows], label[rows])
         scores |= _score("mae", MeanAbsoluteError().set_dtype(torch.float64), prediction, label)

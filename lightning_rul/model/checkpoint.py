@@ -1,149 +1,136 @@
-"""The checkpoint format: what it holds beside Lightning's own entries, and how it is read without running code."""
+"""The checkpoint format: this package's entry beside Lightning's own, written and read."""
 
-import io
-import pickle
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-import cloudpickle
 import torch
-from torch import nn
 
-from lightning_rul.backbones import SHIPPED, Channels
+from lightning_rul import __version__
+from lightning_rul.data.provenance import Provenance
 from lightning_rul.errors import UserError, require
 from lightning_rul.features.preprocessor import Preprocessor
+from lightning_rul.features.spec import FeatureSpec
+from lightning_rul.heads import Head
+from lightning_rul.model import parts
+from lightning_rul.model.archive import verified
 from lightning_rul.model.migrations import migrate
 from lightning_rul.model.network import BackboneFactory, RULNetwork
 
 KEY = "lightning_rul"
 FORMAT = 1
 NETWORK = "network."  # the prefix of the network's entries in the state dict
-TRUST = "If you trust where it came from, add --trust true (in Python: trust=True)."
+BEST = "best.ckpt"
+LAST = "last.ckpt"
 
 
-@dataclass(frozen=True)
+def own_entry(
+    network: RULNetwork,
+    provenance: Provenance,
+    data_settings: dict[str, Any],
+    config: dict[str, Any] | None,
+    untrained_task: str | None,
+) -> dict[str, Any]:
+    """What a checkpoint holds under `KEY`. The fitted values are in Lightning's state dict."""
+    conditions = len(network.preprocessor.centres)
+    return {
+        "format": FORMAT,
+        "version": __version__,
+        "preprocessor": {"layout": asdict(network.spec), "conditions": conditions},
+        "backbone": parts.describe_backbone(network.backbone),
+        "heads": {task: parts.pickled(head) for task, head in network.chosen_heads.items()},
+        "data": data_settings,
+        "source": provenance.to_dict(),
+        "config": config,
+        "untrained": untrained_task,
+    }
+
+
 class Checkpoint:
-    """A checkpoint's content, all of it plain data and tensors."""
+    """A checkpoint's `content`, which is plain data and tensors."""
 
-    content: dict[str, Any]
-    path: Path = Path("the checkpoint")
-
-    def __post_init__(self) -> None:
+    def __init__(self, content: dict[str, Any], path: Path = Path("the checkpoint")) -> None:
+        require(isinstance(content, dict) and KEY in content, f"{path} is not from lightning-rul.")
+        stored_format = content[KEY]["format"]
         require(
-            isinstance(self.content, dict) and KEY in self.content,
-            f"{self.path} is not from lightning-rul.",
+            stored_format <= FORMAT,
+            f"{path} has format {stored_format}, and this release reads up to {FORMAT}. "
+            "Upgrade lightning-rul.",
         )
-        require(
-            self["format"] <= FORMAT,
-            f"{self.path} has format {self['format']}, and this release reads up to {FORMAT}. Upgrade lightning-rul.",
-        )
+        self.content = content
+        self.path = path
+        self._own = migrate(content[KEY])
+        self.provenance = Provenance.from_dict(self._own["source"])
+        self.data_settings: dict[str, Any] = self._own["data"]
+        self.config: dict[str, Any] | None = self._own["config"]  # None if trained from Python
+        self.untrained_task: str | None = self._own["untrained"]  # one whose weight was 0
 
     @classmethod
-    def read(cls, path: str | Path, name: str = "best.ckpt") -> "Checkpoint":
-        """The checkpoint at `path`, or the newest `name` under that folder."""
-        path = Path(path).expanduser()
-        require(
-            path.exists(),
-            f"{path} does not exist. Give a checkpoint, or a folder that `fit` wrote to.",
-        )
-        if path.is_dir():
-            found = list(path.rglob(name))
-            require(
-                found,
-                f"There is no {name} under {path}. Train a model with `lightning-rul fit` first.",
-            )
-            path = max(found, key=lambda file: file.stat().st_mtime_ns)
-        with path.open("rb") as file:
-            try:
-                return cls(torch.load(file, map_location="cpu", weights_only=True), path)
-            except UserError:
-                raise
-            except Exception as error:  # damaged bytes can make the unpickler raise anything
-                raise UserError(
-                    f"{path} is cut short, is no checkpoint, or holds objects that are unsafe to load. Copy it again."
-                ) from error
+    def read(cls, path: str | Path, name: str = BEST) -> "Checkpoint":
+        """The checkpoint at `path`, or the newest `name` under that folder. This runs no code."""
+        path = _find(Path(path).expanduser(), name)
+        file = verified(path.read_bytes(), path)
+        try:
+            content = torch.load(file, map_location="cpu", weights_only=True)
+        except Exception as error:  # a stranger's bytes can make the unpickler raise anything
+            raise UserError(
+                f"{path} is no checkpoint, or holds objects that are unsafe to load."
+            ) from error
+        return cls(content, path)
 
-    def __getitem__(self, name: str) -> Any:
-        """One of this package's own entries."""
-        return migrate(self.content[KEY][name])
+    @property
+    def step(self) -> int:
+        """The optimiser steps that were taken."""
+        return self.content["global_step"]
 
     def files(self) -> list[Path]:
-        """This checkpoint and the tables that it was trained and tested on, which no output may replace."""
-        tables = map(self["data"]["init_args"].get, ("table", "test_table"))
-        return [
-            self.path,
-            *(
-                file
-                for table in map(Path, filter(None, tables))
-                for file in (table, *table.glob("*"))
-            ),
-        ]
+        """This checkpoint and the tables that it names, which no output may replace."""
+        files = [self.path]
+        for option in ("table", "test_table"):
+            if table := self.data_settings["init_args"].get(option):
+                files += [Path(table), *Path(table).glob("*")]
+        return files
 
-    def network(self, trust: bool = False, backbone: BackboneFactory | None = None) -> RULNetwork:
-        """The trained network. `backbone` builds it in place of the stored description."""
-        network = RULNetwork(
-            Preprocessor.rebuild(self["preprocessor"]), backbone or self.backbone(trust)
-        )
-        state = self.content["state_dict"]
+    def network(
+        self,
+        trust: bool = False,
+        backbone: BackboneFactory | None = None,
+        heads: Mapping[str, Head] | None = None,
+    ) -> RULNetwork:
+        """The trained network. A `backbone` or `heads` that are given replace the stored code."""
+        stored = self._own["preprocessor"]
+        preprocessor = Preprocessor(FeatureSpec(**stored["layout"]), stored["conditions"])
+        if backbone is None:
+            backbone = parts.backbone_factory(self._own["backbone"], trust, self.path)
+        heads = dict(heads or {})
+        for task, head in self._own.get("heads", {}).items():
+            if task not in heads:
+                heads[task] = parts.unpickled(head, trust, self.path)
+        network = RULNetwork(preprocessor, backbone, heads)
+        weights = {
+            key.removeprefix(NETWORK): value
+            for key, value in self.content["state_dict"].items()
+            if key.startswith(NETWORK)
+        }
         try:
-            network.load_state_dict(
-                {key[len(NETWORK) :]: state[key] for key in state if key.startswith(NETWORK)}
-            )
+            network.load_state_dict(weights)
         except RuntimeError as error:
             raise UserError(
-                f"The weights in {self.path} are those of {self['backbone']['name']} with other shapes than the "
-                "backbone given. Use the backbone that it was trained with, or train anew."
+                f"The weights in {self.path} do not fit the backbone or the heads given. Use "
+                f"{self._own['backbone']['name']} and the heads as trained, or train anew."
             ) from error
         return network
 
-    def backbone(self, trust: bool) -> BackboneFactory:
-        """The factory of the stored backbone."""
-        stored = self["backbone"]
-        if "pickle" not in stored:
-            require(
-                stored["name"] in SHIPPED,
-                f"{self.path} needs a backbone {stored['name']}. Upgrade lightning-rul.",
-            )
-            return lambda channels: SHIPPED[stored["name"]](channels, **stored["arguments"])
-        try:
-            with torch.serialization.safe_globals(_layers()):
-                module = torch.load(
-                    io.BytesIO(stored["pickle"]), map_location="cpu", weights_only=not trust
-                )
-        except (ImportError, AttributeError) as error:
-            raise UserError(
-                f"The backbone {stored['name']} cannot be imported from this folder: {error}."
-            ) from error
-        except pickle.UnpicklingError as error:
-            raise UserError(
-                f"{self.path} has a backbone with code of its own, {stored['name']}. {TRUST}"
-            ) from error
-        return lambda _: module
 
-
-def describe_backbone(backbone: nn.Module) -> dict[str, Any]:
-    """Plain data from which `Checkpoint.backbone` builds `backbone` again."""
-    name = type(backbone).__name__
-    if SHIPPED.get(name) is type(backbone):
-        return {"name": name, "arguments": backbone.arguments}
-    buffer = io.BytesIO()
-    torch.save(
-        backbone, buffer, pickle_module=cloudpickle
-    )  # by value for a class from a script or a notebook
-    return {"name": f"{type(backbone).__module__}.{name}", "pickle": buffer.getvalue()}
-
-
-def _layers() -> list[Any]:
-    """What a backbone made of `torch.nn` layers and this package's backbones consists of."""
-    layers = [
-        layer
-        for layer in vars(nn).values()
-        if isinstance(layer, type) and issubclass(layer, nn.Module)
-    ]
-    parts = [
-        type(nn.MultiheadAttention(1, 1, device="meta").out_proj),
-        nn.functional.relu,
-        nn.functional.gelu,
-    ]
-    return [*layers, *parts, *SHIPPED.values(), Channels]
+def _find(path: Path, name: str) -> Path:
+    require(
+        path.exists(), f"{path} does not exist. Give a checkpoint, or a folder that `fit` wrote to."
+    )
+    if not path.is_dir():
+        return path
+    found = list(path.rglob(name))
+    require(
+        found, f"There is no {name} under {path}. Train a model with `lightning-rul fit` first."
+    )
+    return max(found, key=lambda file: file.stat().st_mtime_ns)

@@ -2,9 +2,11 @@
 
 from typing import Any
 
-# The import paths that a release stored and that have changed since, with today's.
+# The import paths that a release stored, with the names that stand for them today.
 MOVED_CLASSES = {
-    "lightning_rul.data.table.module.FleetDataModule": "lightning_rul.data.fleet.FleetDataModule",
+    "lightning_rul.data.cmapss.CMAPSSDataModule": "lightning_rul.CMAPSSDataModule",
+    "lightning_rul.data.simulated.SimulatedDataModule": "lightning_rul.SimulatedDataModule",
+    "lightning_rul.data.table.module.FleetDataModule": "lightning_rul.FleetDataModule",
 }
 
 

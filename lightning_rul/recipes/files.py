@@ -13,9 +13,10 @@ SHIPPED = PACKAGE / "configs" if (PACKAGE / "configs").is_dir() else PACKAGE.par
 
 
 def find_config(name: str | Path, beside: Path = Path()) -> Path:
-    """The file `name`, relative to the folder `beside`, or else the shipped config or study of that name."""
+    """The file `name` in the folder `beside`, or else the shipped config or study of that name."""
     for folder in (beside, SHIPPED, SHIPPED / "studies"):
-        if (path := folder / Path(name).expanduser()).exists() and not path.is_dir():
+        path = folder / Path(name).expanduser()
+        if path.exists() and not path.is_dir():
             return path
     shipped = ", ".join(sorted(path.name for path in SHIPPED.rglob("*.yaml")))
     raise UserError(

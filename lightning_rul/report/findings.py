@@ -3,21 +3,47 @@
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 import torch
+from torch import Tensor
 
 from lightning_rul.common.cycles import HEALTH_STATES
-from lightning_rul.fleet.fleet import Fleet
-from lightning_rul.fleet.lifetimes import Survival
+from lightning_rul.common.formulas import rmse
+from lightning_rul.fleet import Fleet
+from lightning_rul.fleet.fingerprints import fingerprint_lives, recognise
+from lightning_rul.inference.predictions import Predictions
 from lightning_rul.inference.predictor import Predictor
-from lightning_rul.inference.warnings import has_failed
-from lightning_rul.tables.lives import Lives
+from lightning_rul.tables.read import Records
 
 RUL_BANDS = (0, 0.12, 0.24, 0.48, 0.72, 1)  # of the cap: 15, 30, 60 and 90 cycles of 125
-DRIVER_LIVES, DRIVER_ROWS = 100, 1000
+# The sample on which the sensors' influence is measured.
+INFLUENCE_LIVES = 100
+INFLUENCE_FLEET_ROWS = 50_000
+INFLUENCE_PREDICTIONS = 1000
+
+
+class Errors(NamedTuple):
+    """How good the predictions in one band of the true RUL are."""
+
+    rows: int
+    rmse: float
+    rmse_by_age: float
+    bias: float
+    coverage: float
+    width: float
+
+
+class Accuracy(NamedTuple):
+    """How good the predictions are, on the lives with a known failure that did not train."""
+
+    lives: int
+    trained: int  # the lives left out, because they trained the model
+    calibrated: int  # the lives that chose the checkpoint and calibrated it
+    bands: dict[str, Errors]
+    confusion: pd.DataFrame
 
 
 @dataclass(frozen=True)
@@ -25,102 +51,111 @@ class Findings:
     """A model's predictions for every row of a table, and what follows from them."""
 
     predictor: Predictor
-    lives: Lives
-    fleet: Fleet
+    records: Records
     level: float
 
     @cached_property
+    def fleet(self) -> Fleet:
+        """The table's rows, as the model reads them."""
+        return self.predictor.fleet(self.records)
+
+    @cached_property
     def rows(self) -> pd.DataFrame:
-        """The predictions, with each row's life and age, and its capped label where that is known."""
-        fleet, cap = self.fleet, self.predictor.network.layout.max_rul
-        table = self.predictor.predict_rows(self.lives, fleet, np.arange(len(fleet)), self.level)
-        label = fleet.rul.clamp(max=cap).where(fleet.exact(cap) & (fleet.rul >= 0), torch.nan)
-        return table.assign(life=fleet.life.numpy(), age=fleet.age.numpy(), label=label.numpy())
+        """The predictions, with each row's life, age and, where it is known, capped label."""
+        fleet = self.fleet
+        cap = self.predictor.network.spec.max_rul
+        label = fleet.rul.clamp(max=cap).where(fleet.observed(cap) & (fleet.rul >= 0), torch.nan)
+        return self._predictions.table.assign(
+            life=fleet.life.numpy(), age=fleet.age.numpy(), label=label.numpy()
+        )
 
     @cached_property
     def units(self) -> pd.DataFrame:
-        """Each unit at its latest time: those that run, the most urgent first, and then those that have failed."""
-        latest = self.rows.drop_duplicates("unit", keep="last").assign(down=has_failed)
-        trained = latest["life"].map(self._seen("training").__getitem__)
-        return latest.assign(late=latest["down"] & trained).sort_values(
-            ["down", "late", "rul_low", "rul"], kind="stable"
-        )
-
-    def _seen(self, side: str) -> np.ndarray:
-        """[U] Which lives the model has had on this `side` of its split."""
-        return self.fleet.among(
-            self.fleet.columns, self.predictor.checkpoint["source"][side]
-        ).numpy()
+        """Each unit's latest row, by urgency. Failed units that trained the model come last."""
+        units = self._predictions.by_urgency()
+        units["life"] = self.fleet.life.numpy()[units.index]
+        tells_least = units["failed"].to_numpy() & self._trained[units["life"]]
+        return units.iloc[np.argsort(tells_least, kind="stable")]
 
     @cached_property
-    def accuracy(self) -> dict[str, Any] | None:
-        """Errors, health and coverage on the lives with a known failure that did not train, if there are any."""
-        layout, life = self.predictor.network.layout, self.rows["life"]
-        failed, trained = self.fleet.failed.numpy(), self._seen("training")
-        rows = self.rows[(failed & ~trained)[life] & self.rows["label"].notna()]
+    def accuracy(self) -> Accuracy | None:
+        """None if every life with a known failure has trained the model."""
+        spec = self.predictor.network.spec
+        provenance = self.predictor.checkpoint.provenance
+        failed = self.fleet.failed.numpy()
+        counts = (failed & ~self._trained)[self.rows["life"]] & self.rows["label"].notna()
+        rows = self.rows[counts]
         if rows.empty:
             return None
-        survival = Survival(*self.predictor.checkpoint["source"]["survival"])
-        rows = rows.assign(by_age=survival.expected_rul(rows["age"].to_numpy(), layout.max_rul))
-        edges = [np.float32(share * layout.max_rul) for share in RUL_BANDS]
-        bands = {
-            f"{a:.4g} to {b:.4g}": rows["label"].between(a, b, "left") for a, b in pairwise(edges)
-        }
-        bands |= {
-            "at the cap": rows["label"] >= np.float32(layout.max_rul),
-            "all": rows["label"].notna(),
-        }
-        true_health = np.array(HEALTH_STATES)[
-            layout.health(torch.tensor(rows["label"].to_numpy())).numpy()
-        ]
-        confusion = pd.crosstab(true_health, rows["health"].to_numpy())
-        return {
-            "lives": rows["life"].nunique(),
-            "trained": int((failed & trained).sum()),
-            "calibrated": int((failed & self._seen("validation")).sum()),
-            "bands": {
-                name: _errors(rows[inside]) for name, inside in bands.items() if inside.any()
-            },
-            "confusion": confusion.reindex(
-                index=HEALTH_STATES, columns=HEALTH_STATES, fill_value=0
-            ),
-        }
+        by_age = provenance.survival.expected_rul(rows["age"].to_numpy(), spec.max_rul)
+        rows = rows.assign(by_age=by_age)
+        bands = _bands(rows["label"], spec.max_rul)
+        true_state = spec.health(torch.tensor(rows["label"].to_numpy())).numpy()
+        confusion = pd.crosstab(np.array(HEALTH_STATES)[true_state], rows["health"].to_numpy())
+        validated = recognise(self._fingerprints, provenance.validation).numpy()
+        return Accuracy(
+            lives=rows["life"].nunique(),
+            trained=int((failed & self._trained).sum()),
+            calibrated=int((failed & validated).sum()),
+            bands={name: _errors(rows[inside]) for name, inside in bands.items() if inside.any()},
+            confusion=confusion.reindex(index=HEALTH_STATES, columns=HEALTH_STATES, fill_value=0),
+        )
 
     @cached_property
-    def drivers(self) -> pd.Series:
-        """By sensor, how far the RUL moves on average when that sensor is held at its training mean."""
-        fleet = self.fleet.take(
-            _spread(
-                len(self.fleet.units),
-                min(DRIVER_LIVES, 50_000 * len(self.fleet.units) // len(self.fleet) + 1),
-            )
-        )
-        rows, moves = _spread(len(fleet), DRIVER_ROWS), {}
-        rul = self.predictor.assess(fleet, rows)[0].rul
-        layout = self.predictor.network.layout
-        for index, name in enumerate(layout.sensors):
-            if (
-                name in layout.settings
-            ):  # hiding it would scale every other sensor by the wrong condition
+    def influence(self) -> pd.Series:
+        """By sensor, how far the RUL moves on average when it is held at its training mean."""
+        network = self.predictor.network
+        lives = len(self.fleet.units)
+        sampled_lives = min(INFLUENCE_LIVES, INFLUENCE_FLEET_ROWS * lives // len(self.fleet) + 1)
+        fleet = self.fleet.take(_evenly_spread(lives, sampled_lives))
+        rows = _evenly_spread(len(fleet), INFLUENCE_PREDICTIONS)
+        timing = network.preprocessor.timing(fleet.age, fleet.position)
+        rul = self.predictor.assess(fleet, timing, rows).rul
+        moves = {}
+        for index, name in enumerate(network.spec.sensors):
+            if name in network.spec.settings:  # without it, all others get the wrong scale
                 continue
-            hidden = replace(
-                fleet, readings=fleet.readings.index_fill(1, torch.tensor(index), torch.nan)
-            )
-            moves[name] = float((self.predictor.assess(hidden, rows)[0].rul - rul).abs().mean())
+            readings = fleet.readings.index_fill(1, torch.tensor(index), torch.nan)
+            without = self.predictor.assess(replace(fleet, readings=readings), timing, rows).rul
+            moves[name] = float((without - rul).abs().mean())
         return pd.Series(moves, dtype=float).sort_values(ascending=False)
 
+    @cached_property
+    def _predictions(self) -> Predictions:
+        return self.predictor.predictions(self.records, self.fleet, True, self.level)
 
-def _spread(size: int, count: int) -> torch.Tensor:
+    @cached_property
+    def _fingerprints(self) -> Tensor:
+        return fingerprint_lives(self.fleet, self.fleet.columns)
+
+    @cached_property
+    def _trained(self) -> np.ndarray:
+        """[U] Which lives trained the model."""
+        return recognise(self._fingerprints, self.predictor.checkpoint.provenance.training).numpy()
+
+
+def _evenly_spread(size: int, count: int) -> Tensor:
     return torch.linspace(0, size - 1, min(size, count)).round().long()
 
 
-def _errors(rows: pd.DataFrame) -> dict[str, float]:
-    miss = rows["rul"] - rows["label"]
-    return {
-        "rows": len(rows),
-        "rmse": np.sqrt((miss**2).mean()),
-        "by_age": np.sqrt(((rows["by_age"] - rows["label"]) ** 2).mean()),
-        "bias": miss.mean(),
-        "coverage": rows["label"].between(rows["rul_low"], rows["rul_high"]).mean(),
-        "width": (rows["rul_high"] - rows["rul_low"]).mean(),
+def _bands(label: pd.Series, cap: float) -> dict[str, pd.Series]:
+    """By name, which rows lie in each band of the true RUL."""
+    edges = [np.float32(share * cap) for share in RUL_BANDS]
+    bands = {
+        f"{low:.4g} to {high:.4g}": label.between(low, high, inclusive="left")
+        for low, high in pairwise(edges)
     }
+    return bands | {"at the cap": label >= edges[-1], "all": label.notna()}
+
+
+def _errors(rows: pd.DataFrame) -> Errors:
+    miss = rows["rul"] - rows["label"]
+    miss_by_age = rows["by_age"] - rows["label"]
+    return Errors(
+        rows=len(rows),
+        rmse=rmse((miss**2).sum(), len(rows)),
+        rmse_by_age=rmse((miss_by_age**2).sum(), len(rows)),
+        bias=miss.mean(),
+        coverage=rows["label"].between(rows["rul_low"], rows["rul_high"]).mean(),
+        width=(rows["rul_high"] - rows["rul_low"]).mean(),
+    )

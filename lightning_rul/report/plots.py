@@ -1,19 +1,22 @@
-"""A report's plots, as images that need no other file. Users' names stay outside them, in the page's own text."""
+"""A report's plots, as images that need no other file. Users' names stay outside them."""
 
 import base64
 import io
-from typing import Any
 
 import pandas as pd
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-INK, BAND, TRUTH = "#1d4e89", "#bcd3ee", "#222222"
+INK = "#1d4e89"
+BAND = "#bcd3ee"
+TRUTH = "#222222"
 POINTS = 600
 
 
 def rul_curve(rows: pd.DataFrame, max_rul: float) -> str:
-    """One life's predicted RUL and its interval over its age, and the truth where that is known."""
-    rows = rows.iloc[:: -(len(rows) // POINTS + 1)]
+    """One life's predicted RUL and interval over its age, and the truth where it is known."""
+    every = len(rows) // POINTS + 1
+    rows = rows.iloc[::-every]  # backwards, so that the latest row is kept and marked
     axes = _axes("age")
     axes.fill_between(rows["age"], rows["rul_low"], rows["rul_high"], color=BAND, linewidth=0)
     axes.plot(
@@ -33,7 +36,7 @@ def training_curve(curve: pd.Series, logarithmic: bool) -> str:
     return _image(axes)
 
 
-def _axes(xlabel: str) -> Any:
+def _axes(xlabel: str) -> Axes:
     axes = Figure(figsize=(3.4, 2.1)).add_axes((0.14, 0.2, 0.82, 0.76))
     axes.set_xlabel(xlabel, fontsize=8, labelpad=2)
     axes.tick_params(labelsize=8)
@@ -42,7 +45,8 @@ def _axes(xlabel: str) -> Any:
     return axes
 
 
-def _image(axes: Any) -> str:
+def _image(axes: Axes) -> str:
+    assert isinstance(axes.figure, Figure)
     buffer = io.BytesIO()
     axes.figure.savefig(buffer, format="svg", metadata={"Date": None})
     return "data:image/svg+xml;base64," + base64.b64encode(buffer.getvalue()).decode()

@@ -1,44 +1,48 @@
-"""A name for all that a run's result depends on, so that a changed setting never finds an old result."""
+"""A name for all that a run's result depends on, so that no change finds an old result."""
 
+import copy
 import hashlib
 import json
 import sys
+from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
-
-import yaml
+from typing import Any
 
 from lightning_rul.model.checkpoint import Checkpoint
 from lightning_rul.recipes.files import PACKAGE
-from lightning_rul.training.arguments import RunCLI
-from lightning_rul.training.stored_config import texts
+from lightning_rul.recipes.recipe import Parts
 
 
-def fingerprint(cli: RunCLI) -> str:
-    """A hash of every setting but the seed and locations, of the data, and of this package's and the user's code."""
-    config = yaml.safe_load(cli.dump())
-    del config["seed_everything"], config["trainer"]["default_root_dir"]
-    config["data"]["init_args"].pop("root", None)
-    cli.datamodule.prepare_data()
-    files = [
-        *cli.datamodule.files(),
-        *PACKAGE.rglob("*.py"),
-        *filter(None, map(_source, texts(config))),
-    ]
-    if cli.model.pretrained:
-        files.append(Checkpoint.read(cli.model.pretrained).path)
-    contents = sorted(
-        {(path.name, _hash(path, path.stat().st_mtime_ns)) for path in files if path.is_file()}
-    )
-    return hashlib.sha256(json.dumps([config, contents], sort_keys=True).encode()).hexdigest()[:12]
+def fingerprint(config: dict[str, Any], parts: Parts) -> str:
+    """A hash of the settings but for the seed and locations, of the data, and of the code."""
+    config = copy.deepcopy(config)
+    del config["seed_everything"]
+    del config["trainer"]["default_root_dir"]
+    config["data"].get("init_args", {}).pop("root", None)
+
+    parts.data.prepare_data()
+    files = [*parts.data.files(), *PACKAGE.rglob("*.py"), *_source_files(config)]
+    if parts.model.pretrained:
+        files.append(Checkpoint.read(parts.model.pretrained).path)
+    contents = {
+        (path.name, _hash(path, path.stat().st_mtime_ns)) for path in files if path.is_file()
+    }
+    everything = json.dumps([config, sorted(contents)], sort_keys=True)
+    return hashlib.sha256(everything.encode()).hexdigest()[:12]
 
 
-def _source(text: str) -> Path | None:
-    """The file that defines `text`, if that is the import path of something which the parser has imported."""
-    module, _, name = text.rpartition(".")
-    home = getattr(getattr(sys.modules.get(module), name, None), "__module__", module)
-    file = getattr(sys.modules.get(home), "__file__", None)
-    return Path(file) if file else None
+def _source_files(settings: Any) -> Iterator[Path]:
+    """The files that define what `settings` name by import path. The parser has imported them."""
+    if isinstance(settings, dict | list):
+        for value in settings.values() if isinstance(settings, dict) else settings:
+            yield from _source_files(value)
+    elif isinstance(settings, str):
+        module, _, name = settings.rpartition(".")
+        named = getattr(sys.modules.get(module), name, None)
+        home = sys.modules.get(getattr(named, "__module__", module))
+        if file := getattr(home, "__file__", None):
+            yield Path(file)
 
 
 @cache

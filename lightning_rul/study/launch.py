@@ -1,4 +1,4 @@
-"""Running a study's runs side by side: on this machine, or as a SLURM array. Both yield each run as it ends."""
+"""Running a study's runs side by side, here or on SLURM. Both ways yield each run as it ends."""
 
 import multiprocessing
 import os
@@ -17,29 +17,27 @@ from lightning_rul.study.worker import Run, work
 PRELOAD = [
     "lightning_rul.study.worker",
     "matplotlib.backends.backend_agg",
+    "sklearn.cluster",
     "tensorboard.backend.event_processing.event_accumulator",
     "torch.utils.tensorboard",
 ]
 
 
 def run_locally(runs: list[Run], workers: int | None) -> Iterator[Run]:
-    """Each run in a process of its own, so that a crash spares the rest: one at a time on each GPU, or on each core.
+    """Each run in a process of its own, so that a crash spares the rest.
 
-    The processes are forks of a server that has done the imports.
+    The processes are forks of a server that has done the imports. By default one runs on each GPU,
+    or on each core.
     """
-    cores = (
-        len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    )
-    gpus = [str(gpu) for gpu in range(torch.cuda.device_count())]
-    gpus = os.environ.get("CUDA_VISIBLE_DEVICES", ",".join(gpus)).split(",")[: len(gpus)]
+    cores = _usable_cores()
+    gpus = _visible_gpus()
     workers = workers or len(gpus) or cores
     context: Any = multiprocessing.get_context("forkserver" if os.name == "posix" else "spawn")
     context.set_forkserver_preload(PRELOAD)
-    free: SimpleQueue[dict[str, str]] = SimpleQueue()
+    free: SimpleQueue[dict[str, str]] = SimpleQueue()  # the environment of each idle worker
     for slot in range(workers):
-        free.put(
-            dict(os.environ) | ({"CUDA_VISIBLE_DEVICES": gpus[slot % len(gpus)]} if gpus else {})
-        )
+        own_gpu = {"CUDA_VISIBLE_DEVICES": gpus[slot % len(gpus)]} if gpus else {}
+        free.put(dict(os.environ) | own_gpu)
 
     def attend(run: Run) -> Run:
         environment = free.get()
@@ -55,9 +53,8 @@ def run_locally(runs: list[Run], workers: int | None) -> Iterator[Run]:
 
     pool = ThreadPoolExecutor(workers)
     try:
-        yield from (
-            future.result() for future in as_completed([pool.submit(attend, run) for run in runs])
-        )
+        for future in as_completed([pool.submit(attend, run) for run in runs]):
+            yield future.result()
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
 
@@ -67,7 +64,7 @@ def run_on_slurm(runs: list[Run], parameters: dict[str, Any], logs: Path) -> Ite
     import submitit
 
     class Task(submitit.helpers.Checkpointable):
-        """submitit requeues such a task before its time limit, and `work` then finds the run's last checkpoint."""
+        """submitit requeues this before its time limit, and `work` then resumes the run."""
 
         def __call__(self, run: Run) -> None:
             work(run)
@@ -83,4 +80,19 @@ def run_on_slurm(runs: list[Run], parameters: dict[str, Any], logs: Path) -> Ite
     except (ValueError, RuntimeError) as error:
         raise UserError(f"SLURM did not take the study: {error}") from error
     owner = {job.job_id: run for job, run in zip(jobs, runs, strict=True)}
-    yield from (owner[job.job_id] for job in submitit.helpers.as_completed(jobs, poll_frequency=2))
+    for job in submitit.helpers.as_completed(jobs, poll_frequency=2):
+        yield owner[job.job_id]
+
+
+def _usable_cores() -> int:
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+def _visible_gpus() -> list[str]:
+    """The names by which CUDA_VISIBLE_DEVICES knows this process's GPUs."""
+    count = torch.cuda.device_count()
+    if "CUDA_VISIBLE_DEVICES" in os.environ:
+        return os.environ["CUDA_VISIBLE_DEVICES"].split(",")[:count]
+    return [str(index) for index in range(count)]

@@ -1,22 +1,21 @@
 """What a study file asks for."""
 
 import itertools
-import json
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
 from lightning_rul.errors import require
 from lightning_rul.recipes.files import find_config, read_config
+from lightning_rul.recipes.options import Option
 
-Overrides = dict[
-    str, Any
-]  # options of `fit` without their dashes; `config` names overlays to stack first
+# Options of `fit` without their dashes. `config` names overlays to stack first.
+Overrides = dict[str, Any]
 
 
 @dataclass(frozen=True)
 class Plan:
-    """Variants of a base recipe. With both `variants` and a `grid`, each variant meets each point of the grid.
+    """Variants of a base recipe. Each of the `variants` meets each point of the `grid`.
 
     Args:
         base: The config, or the configs to stack.
@@ -44,21 +43,20 @@ class Plan:
                 isinstance(getattr(self, name), dict),
                 f"In the study, {name} must map names to values.",
             )
-        lists = {"seeds": self.seeds, **self.grid} | (
-            {} if self.subsets is None else {"subsets": self.subsets}
-        )
+        lists = {"seeds": self.seeds, **self.grid}
+        if self.subsets is not None:
+            lists["subsets"] = self.subsets
         for name, values in lists.items():
-            distinct = (
-                isinstance(values, list) and values and len(set(map(repr, values))) == len(values)
-            )
+            is_list = isinstance(values, list) and len(values) > 0
             require(
-                distinct, f"In the study, {name} must be a list without repeats, not {values!r}."
+                is_list and len(set(map(repr, values))) == len(values),
+                f"In the study, {name} must be a list without repeats, not {values!r}.",
             )
         for name, options in self.variants.items():
             require(
                 isinstance(options, dict | None), f"The variant {name} must map options to values."
             )
-        names = list(self.arguments())
+        names = list(self.options())
         require(
             self.reference in names,
             f"The baseline {self.baseline!r} is none of the variants: {'; '.join(names)}.",
@@ -79,36 +77,25 @@ class Plan:
     @property
     def reference(self) -> str:
         """The name of the baseline."""
-        return next(iter(self.arguments())) if self.baseline is None else str(self.baseline)
+        return next(iter(self.options())) if self.baseline is None else str(self.baseline)
 
-    def arguments(self) -> dict[str, list[str]]:
-        """By variant, the arguments of `fit`."""
-        short = [option.rsplit(".")[-1] for option in self.grid]
-        labels = short if len(set(short)) == len(short) else list(self.grid)
-        common, variants = (
-            self._arguments({"config": self.base}) + self._arguments(self.overrides),
-            {},
-        )
-        for name, options in (self.variants or {"": None}).items():
+    def options(self) -> dict[str, list[Option]]:
+        """By variant, the options of its runs."""
+        labels = [option.rpartition(".")[2] for option in self.grid]
+        if len(set(labels)) < len(labels):
+            labels = list(self.grid)
+        shared = self._options({"config": self.base}) + self._options(self.overrides)
+        variants = {}
+        for name, own in (self.variants or {"": None}).items():
             for point in itertools.product(*self.grid.values()):
-                parts = [
-                    str(name),
-                    *(f"{label}={value}" for label, value in zip(labels, point, strict=True)),
-                ]
-                own = self._arguments(options or {}) + self._arguments(
-                    dict(zip(self.grid, point, strict=True))
-                )
-                variants[", ".join(filter(None, parts)) or "base"] = common + own
+                words = [f"{label}={value}" for label, value in zip(labels, point, strict=True)]
+                title = ", ".join(filter(None, [str(name), *words])) or "base"
+                of_point = dict(zip(self.grid, point, strict=True))
+                variants[title] = shared + self._options(own or {}) + self._options(of_point)
         return variants
 
-    def _arguments(self, options: Overrides) -> list[str]:
-        configs = options.get("config", [])
-        paths = [
-            find_config(name, self.folder)
-            for name in (configs if isinstance(configs, list) else [configs])
-        ]
-        values = {name: value for name, value in options.items() if name != "config"}
-        return [f"--config={path.absolute()}" for path in paths] + [
-            f"--{name}={value if isinstance(value, str) else json.dumps(value)}"
-            for name, value in values.items()
-        ]
+    def _options(self, overrides: Overrides) -> list[Option]:
+        configs = overrides.get("config", [])
+        names = configs if isinstance(configs, list) else [configs]
+        options = [Option("config", find_config(name, self.folder).absolute()) for name in names]
+        return options + [Option(*item) for item in overrides.items() if item[0] != "config"]

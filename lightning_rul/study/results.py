@@ -1,20 +1,46 @@
-"""A study's figures as tables."""
+"""A study's figures: each run's stored result, and the tables that follow from all."""
 
+import json
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from lightning_rul.errors import UserError, require
 from lightning_rul.study.statistics import Interval, influence, paired_interval
+
+RESULT = "result.json"
+FORMAT = 1
+
+RunResult = dict[str, Any]  # the content of a run's `RESULT`
+
+
+class Pair(NamedTuple):
+    """A variant's run, and the baseline's with the same seed."""
+
+    variant: RunResult
+    baseline: RunResult
+
+
+def read_result(folder: Path) -> RunResult:
+    """The result in a finished run's `folder`."""
+    path = folder / RESULT
+    try:
+        result = json.loads(path.read_bytes())
+    except ValueError as error:
+        raise UserError(f"{path} is damaged. Delete it, and run the study again.") from error
+    require(result["format"] <= FORMAT, f"{folder} is from a later release. Upgrade lightning-rul.")
+    return result
 
 
 @dataclass(frozen=True)
 class Results:
     """The finished runs of a study by (subset, variant, seed), and a line for each that failed."""
 
-    runs: dict[tuple[str, str, int], dict[str, Any]]
+    runs: dict[tuple[str, str, int], RunResult]
     baseline: str
     failures: list[str]
 
@@ -22,9 +48,9 @@ class Results:
     def scores(self) -> pd.DataFrame:
         """One row for each subset, variant, seed and metric."""
         rows = [
-            (*run, *score)
+            (*run, metric, value)
             for run, result in self.runs.items()
-            for score in result["scores"].items()
+            for metric, value in result["scores"].items()
         ]
         return pd.DataFrame(rows, columns=["subset", "variant", "seed", "metric", "value"])
 
@@ -36,44 +62,48 @@ class Results:
 
     @cached_property
     def differences(self) -> pd.DataFrame:
-        """Variant minus baseline on the same seeds and splits, with 95% intervals. Test figures get no verdict."""
+        """Variant minus baseline on the same seeds and splits, with 95% intervals."""
         rows = []
-        for subset, variant in dict.fromkeys(
-            run[:2] for run in self.runs if run[1] != self.baseline
-        ):
-            seeds = [run[2] for run in self.runs if run[:2] == (subset, variant)]
-            pairs = [
-                (self.runs[subset, variant, seed], self.runs.get((subset, self.baseline, seed)))
-                for seed in seeds
-            ]
-            # Another cap or split makes another task, whose scores cannot be subtracted.
-            paired = [
-                (own, base) for own, base in pairs if base and own["labels"] == base["labels"]
-            ]
-            for metric in paired[0][0]["scores"] if paired else ():
-                having = [pair for pair in paired if all(metric in run["scores"] for run in pair)]
-                if having and (
-                    metric in having[0][0]["units"] or not metric.startswith(("val/", "test/"))
-                ):
-                    interval = _compare(metric, having)
+        for (subset, variant), pairs in self._pairs().items():
+            for metric in pairs[0].variant["scores"]:
+                scored = [pair for pair in pairs if all(metric in run["scores"] for run in pair)]
+                if scored and _is_comparable(metric, scored[0].variant):
+                    interval = _compare(metric, scored)
                     verdict = "" if metric.startswith("test/") else interval.verdict
-                    rows.append((subset, variant, metric, len(having), *interval, verdict))
-        return pd.DataFrame(
-            rows, columns=["subset", "variant", "metric", "seeds", *Interval._fields, "verdict"]
-        )
+                    rows.append((subset, variant, metric, len(scored), *interval, verdict))
+        columns = ["subset", "variant", "metric", "seeds", *Interval._fields, "verdict"]
+        return pd.DataFrame(rows, columns=columns)
+
+    def _pairs(self) -> dict[tuple[str, str], list[Pair]]:
+        """By subset and variant, the runs that have the baseline's beside them."""
+        pairs: dict[tuple[str, str], list[Pair]] = {}
+        for (subset, variant, seed), result in self.runs.items():
+            baseline = self.runs.get((subset, self.baseline, seed))
+            # Another cap or split makes another task, whose scores cannot be subtracted.
+            if variant != self.baseline and baseline and result["labels"] == baseline["labels"]:
+                pairs.setdefault((subset, variant), []).append(Pair(result, baseline))
+        return pairs
 
 
-def _compare(metric: str, pairs: list[tuple[dict[str, Any], dict[str, Any]]]) -> Interval:
-    differences = np.array([own["scores"][metric] - base["scores"][metric] for own, base in pairs])
-    if metric not in pairs[0][0]["units"]:  # a diagnostic of training
-        return paired_interval(differences)
-    return paired_interval(
-        differences,
-        pd.DataFrame([_pulls(own, metric) - _pulls(base, metric) for own, base in pairs]),
+def _is_comparable(metric: str, result: RunResult) -> bool:
+    """A score of units needs each unit's part in it. A diagnostic of training has no units."""
+    return metric in result["units"] or not metric.startswith(("val/", "test/"))
+
+
+def _compare(metric: str, pairs: list[Pair]) -> Interval:
+    differences = np.array(
+        [pair.variant["scores"][metric] - pair.baseline["scores"][metric] for pair in pairs]
     )
+    if metric not in pairs[0].variant["units"]:
+        return paired_interval(differences)
+    influences = [
+        _influence(pair.variant, metric) - _influence(pair.baseline, metric) for pair in pairs
+    ]
+    return paired_interval(differences, pd.DataFrame(influences))
 
 
-def _pulls(run: dict[str, Any], metric: str) -> pd.Series:
-    sums, counts = (np.array(run["units"][metric][name]) for name in ("sum", "count"))
-    lives = run["labels"]["validation_lives"] if metric.startswith("val/") else None
-    return pd.Series(influence(sums, counts, root="rmse" in metric), lives)
+def _influence(result: RunResult, metric: str) -> pd.Series:
+    totals = result["units"][metric]
+    values = influence(np.array(totals["sum"]), np.array(totals["count"]), is_rmse="rmse" in metric)
+    lives = result["labels"]["validation_lives"] if metric.startswith("val/") else None
+    return pd.Series(values, lives)

@@ -1,109 +1,105 @@
 """From a plan to its results."""
 
-import json
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from lightning_rul.common import console
 from lightning_rul.errors import UserError, require
+from lightning_rul.recipes.options import Option
+from lightning_rul.recipes.recipe import Recipe
 from lightning_rul.study.fingerprint import fingerprint
 from lightning_rul.study.launch import run_locally, run_on_slurm
 from lightning_rul.study.output import write_results
 from lightning_rul.study.plan import Plan
-from lightning_rul.study.results import Results
-from lightning_rul.study.worker import ERROR, FORMAT, LOG, RESULT, Run
-from lightning_rul.training.arguments import RunCLI
+from lightning_rul.study.results import Results, read_result
+from lightning_rul.study.worker import ERROR, LOG, Run
 
 SLURM_LOGS = "slurm"
+LONGEST_LABEL = 150
 
 
 def run_study(
     plan: Plan,
     output: str | Path,
-    arguments: Sequence[str] = (),
+    options: Sequence[tuple[str, Any]] = (),
     workers: int | None = None,
     slurm: dict[str, Any] | None = None,
+    progress: Callable[[str], None] = print,
 ) -> Results:
     """Do the runs of `plan` that `output` does not yet hold, and write the tables and plots there.
 
     Args:
         plan: The study.
         output: Its folder.
-        arguments: More options of `fit`, for every run.
-        workers: Runs at a time on this machine. Null: one for each GPU, else for each core.
+        options: More options for every run, as pairs like ("data.root", "nasa").
+        workers: Runs at a time on this machine. None: one for each GPU, else for each core.
         slurm: Parameters of submitit's `SlurmExecutor`, to run as a SLURM array instead.
+        progress: Takes a line on each step of the study.
     """
     require(workers is None or workers > 0, f"workers must be above 0, not {workers}.")
     output = Path(output).expanduser().absolute()
     require(not output.is_file(), f"{output} is a file. A study's output is a folder.")
-    runs, failures = _runs(plan, list(arguments), output / "runs")
+    runs, failures = _plan_runs(plan, [Option(*pair) for pair in options], output / "runs")
+    for failure in failures:
+        progress(f"Cannot run {failure}")
+
+    # Variants with the same settings share a folder, and run once.
     waiting = list({run.folder: run for run in runs if not run.finished}.values())
-    console.say(f"{len(runs)} runs, {len(waiting)} of them still to do.")
+    progress(f"{len(runs)} runs, {len(waiting)} of them still to do.")
     for run in waiting:
         (run.folder / ERROR).unlink(missing_ok=True)
     if waiting:
-        ending = (
-            run_locally(waiting, workers)
-            if slurm is None
-            else run_on_slurm(waiting, slurm, output / SLURM_LOGS)
-        )
+        if slurm is None:
+            ending = run_locally(waiting, workers)
+        else:
+            ending = run_on_slurm(waiting, slurm, output / SLURM_LOGS)
         for number, run in enumerate(ending, 1):
-            console.say(
-                f"{number}/{len(waiting)} {_label(run)}: {'done' if run.finished else _failure(run)}"
-            )
-    failures += [f"{_label(run)}: {_failure(run)}" for run in runs if not run.finished]
-    results = Results(
-        {(r.subset, r.variant, r.seed): _read(r) for r in runs if r.finished},
-        plan.reference,
-        failures,
-    )
+            progress(f"{number}/{len(waiting)} {run}: {'done' if run.finished else _failure(run)}")
+
+    failures += [f"{run}: {_failure(run)}" for run in runs if not run.finished]
+    finished = {
+        (run.subset, run.variant, run.seed): read_result(run.folder) for run in runs if run.finished
+    }
+    results = Results(finished, plan.reference, failures)
     write_results(results, output)
     return results
 
 
-def _runs(plan: Plan, arguments: list[str], folder: Path) -> tuple[list[Run], list[str]]:
-    """The runs, each in the folder that its settings name, and what is wrong with the variants that cannot run."""
-    runs, failures, named = (
-        [],
-        [],
-        {path.name.partition("@")[2]: path for path in folder.glob("*@*")},
-    )
+def _plan_runs(plan: Plan, shared: list[Option], folder: Path) -> tuple[list[Run], list[str]]:
+    """The runs, and what is wrong with each variant that cannot run.
+
+    A run's folder is `label@identity`. Only the identity counts, so a variant may be renamed.
+    """
+    runs = []
+    failures = []
+    by_identity = {path.name.partition("@")[2]: path for path in folder.glob("*@*")}
     for subset in plan.subsets or [""]:
-        for variant, own in plan.arguments().items():
-            every = [*own, *arguments, *([f"--data.subset={subset}"] if subset else [])]
+        for variant, own in plan.options().items():
+            options = [*own, *shared]
+            if subset:
+                options.append(Option("data.subset", subset))
             try:
-                cli = RunCLI("fit", every)
-                key, name = fingerprint(cli), cli.datamodule.label
+                recipe = Recipe.read(options)
+                parts = recipe.build()
+                key = fingerprint(recipe.config, parts)
             except UserError as error:
-                failures.append(f"{' '.join(filter(None, [subset, variant]))}: {error}")
+                failures.append(f"{subset} {variant}: {error}".lstrip())
                 continue
+            label = re.sub(r"[^\w.=-]+", "_", f"{parts.data.label} {variant}")[:LONGEST_LABEL]
             for seed in plan.seeds:
-                label = re.sub(r"[^\w.=-]+", "_", f"{name} {variant}")[:150]
-                path = named.setdefault(f"{key}_seed{seed}", folder / f"{label}@{key}_seed{seed}")
-                runs.append(Run(variant, name, seed, every, path))
+                identity = f"{key}_seed{seed}"
+                path = by_identity.setdefault(identity, folder / f"{label}@{identity}")
+                runs.append(Run(variant, parts.data.label, seed, options, path))
     if not runs:
         raise UserError(failures[0])
-    for failure in failures:
-        console.say(f"Cannot run {failure}")
     return runs, failures
 
 
-def _read(run: Run) -> dict[str, Any]:
-    result = json.loads((run.folder / RESULT).read_bytes())
-    require(
-        result["format"] <= FORMAT, f"{run.folder} is from a later release. Upgrade lightning-rul."
-    )
-    return result
-
-
-def _label(run: Run) -> str:
-    return f"{run.subset} {run.variant} seed {run.seed}"
-
-
 def _failure(run: Run) -> str:
-    error, log = run.folder / ERROR, run.folder / LOG
+    log = run.folder / LOG
     if not log.exists():
         return f"failed: it never started. On SLURM, see {run.folder.parents[1] / SLURM_LOGS}"
-    return f"failed: {error.read_text(encoding='utf-8') if error.exists() else 'it was killed.'} See {log}"
+    error = run.folder / ERROR
+    cause = error.read_text(encoding="utf-8") if error.exists() else "it was killed."
+    return f"failed: {cause} See {log}"

@@ -1,28 +1,31 @@
 """One run of a study: train, score, and leave a result file."""
 
 import contextlib
-import gc
 import json
 import os
 import traceback
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import torch
 from filelock import FileLock
 
+from lightning_rul.callbacks import OneThread
 from lightning_rul.common.files import write_text
 from lightning_rul.errors import UserError
 from lightning_rul.metrics import Outcomes
-from lightning_rul.model.checkpoint import Checkpoint
-from lightning_rul.training.arguments import RunCLI
-from lightning_rul.training.evaluate import log_test, score
+from lightning_rul.model.checkpoint import BEST, LAST, Checkpoint
+from lightning_rul.recipes.options import Option
+from lightning_rul.recipes.recipe import Recipe
+from lightning_rul.study.results import FORMAT, RESULT, RunResult
+from lightning_rul.training.evaluate import evaluate, log_test_scores
 from lightning_rul.training.fit import fit
 from lightning_rul.training.run_folder import CHECKPOINTS, read_curves
+from lightning_rul.training.trainer import quiet_lightning
 
-RESULT, ERROR, LOG = "result.json", "error.txt", "log.txt"
-FORMAT = 1
+ERROR = "error.txt"
+LOG = "log.txt"
+MEDIAN_TAGS = ("grad_tail/", "task_grad/", "train/lam_hs")
 
 
 @dataclass(frozen=True)
@@ -32,7 +35,7 @@ class Run:
     variant: str
     subset: str
     seed: int
-    arguments: list[str]
+    options: list[Option]
     folder: Path
 
     @property
@@ -40,15 +43,18 @@ class Run:
         """Whether the run has its result."""
         return (self.folder / RESULT).is_file()
 
+    def __str__(self) -> str:
+        return f"{self.subset} {self.variant} seed {self.seed}"
+
 
 def work(run: Run, threads: int | None = None, environment: dict[str, str] | None = None) -> None:
-    """Finish `run` in this process, from its last checkpoint if it has one. A failure is left in its folder."""
-    gc.freeze()
+    """Finish `run` in this process, which is the run's own. A failure is left in its folder."""
     os.environ.update(environment or {})
     if threads:
         torch.set_num_threads(threads)
+    quiet_lightning()
     run.folder.mkdir(parents=True, exist_ok=True)
-    # The lock keeps a second study, or a worker that outlived a killed one, out of this run.
+    # A second study, or one whose earlier worker outlived it, waits here and finds the result.
     with (
         FileLock(run.folder / ".lock"),
         (run.folder / LOG).open("a", encoding="utf-8") as log,
@@ -64,37 +70,52 @@ def work(run: Run, threads: int | None = None, environment: dict[str, str] | Non
             (run.folder / ERROR).write_text(message, encoding="utf-8")
 
 
-def _train_and_score(run: Run) -> dict[str, Any]:
-    last = run.folder / CHECKPOINTS / "last.ckpt"
-    where = [f"--trainer.default_root_dir={run.folder.parent}", f"--run_name={run.folder.name}"]
-    resume = [f"--ckpt_path={last}", "--trust=true"] if last.exists() else []
-    cli = RunCLI(
-        "fit",
-        [*run.arguments, f"--seed_everything={run.seed}", "--trainer.devices=1", *where, *resume],
+def _train_and_score(run: Run) -> RunResult:
+    own_options = [
+        Option("seed_everything", run.seed),
+        Option("trainer.devices", 1),
+        Option("trainer.default_root_dir", run.folder.parent),
+    ]
+    recipe = Recipe.read([*run.options, *own_options])
+    recipe.seed_everything()
+    model, data, trainer_options = recipe.build()
+    saved = [run.folder / CHECKPOINTS / name for name in (LAST, BEST)]
+    fit(
+        model,
+        data,
+        trainer_options,
+        run_name=run.folder.name,
+        resume=next(filter(Path.exists, saved), None),
+        cpu_bf16=recipe.settings.cpu_bf16,
+        callbacks=[OneThread()],
+        config=recipe.config,
+        show_summary=_log_summary,
     )
-    fit(cli)
-    model, data, best = cli.model, cli.datamodule, Checkpoint.read(run.folder)
-    model.network = best.network(trust=True)
-    score(cli, "validate")
-    scores, units = model.scores, _by_unit("val", model.outcomes)
+
+    best = Checkpoint.read(run.folder)
+    model.restore(best)
+    evaluate(model, data, "validate", trainer_options)
+    scores = dict(model.scores)
+    units = _totals_by_life("val", model.outcomes)
     if data.has_test_units:
-        score(cli, "test")
-        log_test(best, model.scores)
-        scores, units = (
-            scores | model.scores,
-            units | _by_unit("test", model.outcomes.last_windows()),
-        )
-    labels = {"max_rul": model.network.layout.max_rul, "validation_lives": data.split[1].tolist()}
-    return {
-        "format": FORMAT,
-        "scores": scores | _diagnostics(run.folder),
-        "units": units,
-        "labels": labels,
+        evaluate(model, data, "test", trainer_options)
+        log_test_scores(best, model.scores)
+        scores |= model.scores
+        units |= _totals_by_life("test", model.outcomes.last_windows())
+    labels = {
+        "max_rul": model.network.spec.max_rul,
+        "validation_lives": data.split_for(model.data_request).validation.tolist(),
     }
+    scores |= _diagnostics(run.folder)
+    return {"format": FORMAT, "scores": scores, "units": units, "labels": labels}
 
 
-def _by_unit(stage: str, outcomes: Outcomes) -> dict[str, dict[str, list[float]]]:
-    """For each metric that intervals cover, each life's sum of terms and its number of terms."""
+def _log_summary(summary: dict[str, str]) -> None:
+    for heading, text in summary.items():
+        print(f"{heading}: {text}")
+
+
+def _totals_by_life(stage: str, outcomes: Outcomes) -> dict[str, dict[str, list[float]]]:
     return {
         f"{stage}/{name}": {"sum": totals.sums.tolist(), "count": totals.counts.tolist()}
         for name, totals in outcomes.totals_by_life().items()
@@ -104,7 +125,6 @@ def _by_unit(stage: str, outcomes: Outcomes) -> dict[str, dict[str, list[float]]
 def _diagnostics(folder: Path) -> dict[str, float]:
     """Overshoot as the run ended, and the median over all steps of each other diagnostic."""
     curves = read_curves(folder)
-    medians = ("grad_tail/", "task_grad/", "train/lam_hs")
-    values = {tag: curve.iloc[-1] for tag, curve in curves.items() if tag.startswith("overshoot/")}
-    values |= {tag: curve.median() for tag, curve in curves.items() if tag.startswith(medians)}
-    return {tag: float(value) for tag, value in values.items()}
+    final = {tag: curve.iloc[-1] for tag, curve in curves.items() if tag.startswith("overshoot/")}
+    medians = {tag: curve.median() for tag, curve in curves.items() if tag.startswith(MEDIAN_TAGS)}
+    return {tag: float(value) for tag, value in (final | medians).items()}

@@ -1,1 +1,1 @@
-"""Users' own tables: from files to cells, a schema, and a fleet."""
+"""Users' own tables. `infer` guesses a table's schema, and the other modules read by one."""

@@ -7,12 +7,16 @@ from functools import cache
 
 from lightning_rul.errors import require
 
-_THINGS = "unit engine machine asset device equipment serial battery cell pump motor bearing turbine vehicle case"
+MACHINES = (
+    "unit|engine|machine|asset|device|equipment|serial|battery|cell|pump|motor|bearing|turbine"
+    "|vehicle|case"
+)
 USUAL = {
-    "unit": rf"id|({_THINGS.replace(' ', '|')})(id|no|nr|num|number|name)?",
+    "unit": rf"id|({MACHINES})(id|no|nr|num|number|name)?",
     "time": r"(time(in)?|operating|run(ning)?)?(cycle|hour|day)s?(index|no|number|count)?"
     r"|time|timestamp|date|datetime|age|run|runtime|week",
-    "rul": r"(rul|ttf)(cycles|hours|days)?|remaining(useful)?life|remaining(cycles|hours|days)|timetofailure",
+    "rul": r"(rul|ttf)(cycles|hours|days)?|remaining(useful)?life|remaining(cycles|hours|days)"
+    r"|timetofailure",
     "failed": r"fail(ed|ure)?|event|broken|breakdown",
     "summary": r"(grand|sub)?totals?|sum|average|mean",
     "setting": r".*(setting|regime).*|(op|operating|operational)?(condition|mode)\d*|op\d+",
@@ -40,8 +44,9 @@ def natural(name: str) -> list[tuple[int, str]]:
 
 
 def find(name: str, columns: Iterable[str]) -> str | None:
-    """The column called `name`. "Time" also finds "time (h)" if that is the only such; "time (s)" does not."""
-    if name in (columns := list(columns)):
+    """The column called `name`. "Time" finds "time (h)" if that is the only such."""
+    columns = list(columns)
+    if name in columns:
         return name
     keys = {key(column): column for column in columns}
     if key(name) in keys:
@@ -61,11 +66,12 @@ def need(name: str, columns: Iterable[str]) -> str:
 
 def usual(role: str, columns: Iterable[str]) -> list[str]:
     """The columns that have a usual name for `role`."""
-    return [column for column in columns if _is_usual(role, column)]
+    return [column for column in columns if is_usual(role, column)]
 
 
 @cache
-def _is_usual(role: str, column: str) -> bool:
+def is_usual(role: str, column: str) -> bool:
+    """Whether `column` has a usual name for `role`."""
     return bool(re.fullmatch(USUAL[role], stem(column)))
 
 

@@ -4,14 +4,21 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 TimeUnit = Literal["weeks", "days", "hours", "minutes", "seconds"]
+SECONDS: dict[TimeUnit, int] = {
+    "weeks": 604_800,
+    "days": 86_400,
+    "hours": 3600,
+    "minutes": 60,
+    "seconds": 1,
+}
 ROW_ORDER = "row"  # in place of a time column
 
 
 @dataclass(frozen=True)
 class Schema:
-    """What each column means. None is for the table to show; a checkpoint stores what it showed in training."""
+    """What a table's columns mean. A checkpoint stores it, so that new rows are read alike."""
 
-    unit_column: str | None = None
+    unit_column: str | None = None  # None: each file is a unit, or each restart of the time
     time_column: str | None = None
     rul_column: str | None = None
     failed_column: str | None = None
@@ -19,10 +26,20 @@ class Schema:
     overhaul_column: str | None = None
     run_to_failure: bool = False
     time_is_age: bool | None = None
-    time_unit: TimeUnit | None = None  # of ages that come from dates
+    time_unit: TimeUnit | None = None  # of dates and durations; None for plain numbers
     day_first: bool | None = None
-    new_margin: float | None = (
-        None  # how far a new unit's reading is from the limit in `failed_when`
-    )
+    new_margin: float | None = None  # how far a new unit's reading is from `failed_when`'s limit
     constants: dict[str, float] = field(default_factory=dict)  # the columns that never changed
-    categories: dict[str, list[str]] = field(default_factory=dict)  # the values of each text column
+    categories: dict[str, list[str]] = field(default_factory=dict)  # each text column's values
+
+    @property
+    def role_columns(self) -> set[str]:
+        """The columns that place or label a row, and so are no readings."""
+        roles = (
+            self.unit_column,
+            self.time_column,
+            self.rul_column,
+            self.failed_column,
+            self.overhaul_column,
+        )
+        return {name for name in roles if name is not None}

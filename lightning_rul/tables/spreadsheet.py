@@ -12,11 +12,11 @@ FORMULA = r"^(?![+-]\d*\.?\d+$)(?=\s*[=+\-@]|[\t\r])"  # a signed number is none
 
 
 def write_csv(table: pd.DataFrame, path: str | Path) -> None:
-    """Write `table` atomically. Text that a spreadsheet would take for a formula gets a leading apostrophe."""
-    table, quoting = table.copy(), "none"
-    for name in table.select_dtypes(exclude="number").columns.union(
-        table.select_dtypes("timedelta").columns
-    ):
+    """Write `table` atomically. Text that would run as a formula gets a leading apostrophe."""
+    table = table.copy()
+    quoting = "none"
+    not_numbers = table.select_dtypes(exclude="number").columns
+    for name in not_numbers.union(table.select_dtypes("timedelta").columns):
         texts = table[name].astype(str).astype("category")
         table[name] = texts.map({text: re.sub(FORMULA, "'", text) for text in texts.cat.categories})
         if texts.cat.categories.str.contains(r'[,"\r\n]').any():

@@ -28,44 +28,54 @@ MISSING = [
 ]
 YES = {"1", "true", "yes", "y", "x", "failed", "fail", "failure", "broken"}
 NO = {"0", "false", "no", "n", "running", "ok", "censored", "normal"}
-DATE = (
-    r"\d{4}[-/.]\d\d?[-/.]\d\d?(?!\d)|\d\d?[-/.]\d\d?[-/.](\d\d){1,2}(?!\d)|\d{4}-\d\d$"  # 2024-01-31, 31.1.24, 2024-01
-    r"|\d\d?\.?[- ][A-Za-z]{3,9}[- ]\d\d|[A-Za-z]{3,9}\.? \d\d?,? \d{4}"  # 31-Jan-24, January 31, 2024
+DATE = "|".join(
+    [
+        r"\d{4}[-/.]\d\d?[-/.]\d\d?(?!\d)",  # 2024-01-31
+        r"\d\d?[-/.]\d\d?[-/.](\d\d){1,2}(?!\d)",  # 31.1.24
+        r"\d{4}-\d\d$",  # 2024-01
+        r"\d\d?\.?[- ][A-Za-z]{3,9}[- ]\d\d",  # 31-Jan-24
+        r"[A-Za-z]{3,9}\.? \d\d?,? \d{4}",  # January 31, 2024
+    ]
 )
 
 
 def to_text(column: pd.Series) -> pd.Series:
-    """The cells as text, equal where they look equal, NaN where empty. A whole number has no ".0"."""
+    """The cells as text, equal where they look equal, and None where empty."""
     codes, values = pd.factorize(column)
-    typed = (
-        str(int(value) if isinstance(value, float) and value.is_integer() else value)
-        for value in values.tolist()
-    )
-    texts = [
-        " ".join(unicodedata.normalize("NFC", text).replace("\0", " ").split()) or None
-        for text in typed
-    ]
-    return pd.Series(
-        np.array([*texts, None], dtype=object)[codes],
-        index=column.index,
-        name=column.name,
-        dtype=object,
-    )
+    texts = np.array([*map(_cell_text, values.tolist()), None], dtype=object)
+    return pd.Series(texts[codes], index=column.index, name=column.name, dtype=object)
+
+
+def _cell_text(cell: object) -> str | None:
+    if isinstance(cell, float) and cell.is_integer():
+        cell = int(cell)
+    text = unicodedata.normalize("NFC", str(cell)).replace("\0", " ")
+    return " ".join(text.split()) or None
+
+
+def to_categories(column: pd.Series) -> pd.Series:
+    """The cells as text without letter case, and NaN where they are missing."""
+    text = to_text(column)
+    return text.mask(text.isin(MISSING)).str.normalize("NFKC").str.casefold()
 
 
 def decimal_mark(cells: Iterable[str]) -> str | None:
-    """The decimal mark that `cells` show. None if they show none, or only forms like 1,234, which can be either."""
+    """The decimal mark that `cells` show, if any. A form like 1,234 shows none."""
     cells = [cell.strip() for cell in cells]
 
     def count(mark: str, other: str) -> int:
-        number = rf"[-+−]?(\d{{1,3}}([{other} '\xa0\u202f]\d{{3}})+|\d*)[{mark}]\d+([eE][-+]?\d+)?"
-        either = rf"[-+−]?[1-9]\d{{0,2}}[{mark}]\d{{3}}"
+        grouped_digits = rf"\d{{1,3}}([{other} '\xa0\u202f]\d{{3}})+"
+        number = rf"[-+−]?({grouped_digits}|\d*)[{mark}]\d+([eE][-+]?\d+)?"
+        ambiguous = rf"[-+−]?[1-9]\d{{0,2}}[{mark}]\d{{3}}"
         return sum(
-            1 for cell in cells if re.fullmatch(number, cell) and not re.fullmatch(either, cell)
+            1 for cell in cells if re.fullmatch(number, cell) and not re.fullmatch(ambiguous, cell)
         )
 
-    commas, points = count(",", "."), count(".", ",")
-    return "," if commas > points else "." if points else None
+    commas = count(",", ".")
+    points = count(".", ",")
+    if commas > points:
+        return ","
+    return "." if points else None
 
 
 def finite(numbers: pd.Series | pd.DataFrame) -> np.ndarray:
@@ -75,37 +85,39 @@ def finite(numbers: pd.Series | pd.DataFrame) -> np.ndarray:
 
 
 def to_numbers(column: pd.Series, decimal: str | None) -> np.ndarray:
-    """The cells as float64, NaN where a cell is no finite number. `decimal` is the table's mark, if it is known."""
+    """The cells as float64, NaN where not a finite number. `decimal` is the table's mark."""
     if pd.api.types.is_numeric_dtype(column):
         return finite(column)
     codes, found = pd.factorize(column)
     cells = found.tolist()
-    # A column with one word in it still holds numbers that are already read. Their points are decimal marks.
+    # A column with one word in it still holds numbers that are read already.
     values = np.array(
         [*(cell if isinstance(cell, Number) else np.nan for cell in cells), np.nan], float
     )
     if texts := [index for index, cell in enumerate(cells) if isinstance(cell, str)]:
-        values[texts] = _parse(
+        values[texts] = _parse_numbers(
             pd.Series([cells[index] for index in texts], name=column.name), decimal
         )
     return finite(pd.Series(values))[codes]
 
 
-def _parse(text: pd.Series, decimal: str | None) -> np.ndarray:
+def _parse_numbers(text: pd.Series, decimal: str | None) -> np.ndarray:
     text = text.str.normalize("NFKC").str.strip().str.replace("−", "-")
     for negative in (r"^\(([\d., ]+)\)$", r"^([\d., ]+)-$"):  # as accounts write it
         text = text.str.replace(negative, r"-\1", regex=True)
-    decimal = (
-        decimal_mark(text[text.str.contains(",")][:1000]) or decimal or decimal_mark(text[:1000])
-    )
+    with_comma = text[text.str.contains(",")]
+    decimal = decimal_mark(with_comma[:1000]) or decimal or decimal_mark(text[:1000])
     if decimal is None and (grouped := text.str.fullmatch(r"[-+]?[1-9]\d{0,2}(,\d{3})+")).any():
         raise UserError(
-            f"In the column {text.name}, {text[grouped].iloc[0]} could have a decimal comma or a thousands "
-            "separator. Say which is the decimal mark: --data.decimal comma or --data.decimal point."
+            f"In the column {text.name}, {text[grouped].iloc[0]} could have a decimal comma or a "
+            "thousands separator. Say which is the decimal mark: --data.decimal comma or "
+            "--data.decimal point."
         )
-    marks = "[. ']" if decimal == "," else "[, ']"
-    thousands = text.str.match(rf"[-+]?[1-9]\d{{0,2}}({marks}\d{{3}})+(\D|$)")
-    text = text.where(~thousands, text.str.replace(marks, "", regex=True)).str.replace(",", ".")
+    separators = "[. ']" if decimal == "," else "[, ']"
+    thousands = text.str.match(rf"[-+]?[1-9]\d{{0,2}}({separators}\d{{3}})+(\D|$)")
+    text = text.where(~thousands, text.str.replace(separators, "", regex=True)).str.replace(
+        ",", "."
+    )
     return pd.to_numeric(text, errors="coerce").to_numpy(float, na_value=np.nan)
 
 
@@ -114,76 +126,79 @@ def is_dates(column: pd.Series) -> bool:
     if pd.api.types.is_datetime64_any_dtype(column):
         return True
     if pd.api.types.is_numeric_dtype(column):
-        return bool(
-            19_700_101 <= column.min() <= column.max() <= 21_001_231
-            and _compact(column).notna().all()
-        )
+        in_range = 19_700_101 <= column.min() <= column.max() <= 21_001_231
+        return bool(in_range and _compact_dates(column).notna().all())
     sample = column.dropna()[:100].astype(str)
     return sum(bool(re.match(DATE, cell.strip())) for cell in sample) > len(sample) / 2
 
 
 def to_dates(column: pd.Series, day_first: bool | None) -> tuple[pd.Series, bool | None]:
-    """The cells as moments in UTC, NaT where a cell is none; and whether the day stands before the month, if known."""
+    """The cells as moments in UTC or NaT, and whether the day stands first, if that is known."""
     if pd.api.types.is_datetime64_any_dtype(column):
         return pd.to_datetime(column, utc=True), day_first
     if pd.api.types.is_numeric_dtype(column):
-        return _compact(column), day_first
+        return _compact_dates(column), day_first
     codes, values = pd.factorize(column, use_na_sentinel=False)
-    text = pd.Series(values.astype(str)).str.strip()
+    text = pd.Series(values.astype(str), name=column.name).str.strip()
     dates = pd.to_datetime(text, format="ISO8601", utc=True, errors="coerce")
-    if (rest := dates.isna() & text.notna()).any():
-        parts = text[rest].str.extract(r"^(\d{1,2})([-/.])(\d{1,2})[-/.]\d").dropna()
-        if len(parts):
-            day_first = _day_first(
-                parts, day_first, f"{text[parts.index[0]]} in the column {column.name}"
-            )
-        others = pd.to_datetime(
-            text[rest],
-            format="mixed",
-            dayfirst=bool(len(parts) and day_first),
-            utc=True,
-            errors="coerce",
-        )
-        year_first = pd.to_datetime(
-            text[rest].str[:8].str.replace(r"[/.]", "-", regex=True),
-            format="%y-%m-%d",
-            errors="coerce",
-        )
-        require(
-            year_first.isna().any()
-            or not np.ptp(year_first) < (others.max() - others.min()) / 5
-            or text[rest].str.match(r"\d\d?[-/.]\d\d?[-/.]\d{4}").any(),
-            f"{text[rest].iloc[0]} in the column {column.name} may have the year first. Write years with four digits.",
-        )
+    not_iso = dates.isna() & text.notna()
+    if not_iso.any():
+        others, day_first = _other_dates(text[not_iso], day_first)
         dates = dates.dt.as_unit("us").fillna(others.dt.as_unit("us"))
     return dates.iloc[codes].set_axis(column.index), day_first
 
 
-def _day_first(parts: pd.DataFrame, given: bool | None, example: str) -> bool:
-    days, months = (parts[0].astype(int) > 12).any(), (parts[2].astype(int) > 12).any()
+def _other_dates(text: pd.Series, day_first: bool | None) -> tuple[pd.Series, bool | None]:
+    parts = text.str.extract(r"^(?P<first>\d{1,2})(?P<mark>[-/.])(?P<second>\d{1,2})[-/.]\d")
+    parts = parts.dropna()
+    if len(parts):
+        example = f"{text[parts.index[0]]} in the column {text.name}"
+        day_first = _is_day_first(parts, day_first, example)
+    dayfirst = bool(len(parts) and day_first)
+    dates = pd.to_datetime(text, format="mixed", dayfirst=dayfirst, utc=True, errors="coerce")
+
+    # Dates that lie far closer together with the year first may well be meant so.
+    with_dashes = text.str[:8].str.replace(r"[/.]", "-", regex=True)
+    year_first = pd.to_datetime(with_dashes, format="%y-%m-%d", errors="coerce")
+    closer = year_first.notna().all() and np.ptp(year_first) < (dates.max() - dates.min()) / 5
+    has_full_years = text.str.match(r"\d\d?[-/.]\d\d?[-/.]\d{4}").any()
     require(
-        not (days and months),
+        has_full_years or not closer,
+        f"{text.iloc[0]} in the column {text.name} may have the year first. "
+        "Write years with four digits.",
+    )
+    return dates, day_first
+
+
+def _is_day_first(parts: pd.DataFrame, given: bool | None, example: str) -> bool:
+    shows_day_first = (parts["first"].astype(int) > 12).any()
+    shows_month_first = (parts["second"].astype(int) > 12).any()
+    require(
+        not (shows_day_first and shows_month_first),
         f"Dates like {example} have the day first in some rows and the month in others.",
     )
-    if days or months:
-        return bool(days)
+    if shows_day_first or shows_month_first:
+        return bool(shows_day_first)
     require(
-        given is not None or (parts[1] == ".").all(),
-        f"{example} could have the day or the month first. Say which: --data.day_first true or false.",
+        given is not None or (parts["mark"] == ".").all(),
+        f"{example} could have the day or the month first. "
+        "Say which: --data.day_first true or false.",
     )
     return given is not False
 
 
-def _compact(column: pd.Series) -> pd.Series:
+def _compact_dates(column: pd.Series) -> pd.Series:
     return pd.to_datetime(to_text(column), format="%Y%m%d", utc=True, errors="coerce")
 
 
-def to_flags(column: pd.Series, others: bool = False) -> np.ndarray:
-    """The cells as booleans. An empty cell is False. A cell that is no flag is True with `others`, else an error."""
+def to_flags(column: pd.Series, any_word: bool = False) -> np.ndarray:
+    """The cells as booleans, False where empty. With `any_word`, a word that is no flag is True."""
     text = to_text(column).str.casefold()
     flags = text.notna() & ~text.isin(NO)
-    if not others and len(unknown := text[flags & ~text.isin(YES)]):
+    unknown = text[flags & ~text.isin(YES)]
+    if len(unknown) and not any_word:
         raise UserError(
-            f"The column {column.name} must hold 1 or 0 (or true, false, yes, no), not {unknown.iloc[0]}."
+            f"The column {column.name} must hold 1 or 0 (or true, false, yes, no), "
+            f"not {unknown.iloc[0]}."
         )
     return flags.to_numpy()

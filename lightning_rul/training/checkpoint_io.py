@@ -1,31 +1,36 @@
-"""Writing checkpoints so that a kill at any moment leaves a whole one."""
+"""Checkpoint files that a kill leaves whole, and that are checked when they are read."""
 
 import io
 from collections.abc import Callable
-from typing import Any
+from pathlib import Path
+from typing import IO, Any
 
 import torch
+from lightning_fabric.utilities.cloud_io import get_filesystem
 from pytorch_lightning.plugins import TorchCheckpointIO
+from torch.utils.serialization import config as serialization
 
 from lightning_rul.common.files import atomic
+from lightning_rul.model.archive import verified
 
 
 class AtomicCheckpointIO(TorchCheckpointIO):
     """Writes a sibling file and renames it.
 
-    Lightning stages a checkpoint in the temporary folder, from where a move to another filesystem is a copy that a kill
-    can cut short. It also swallows a `PermissionError`.
+    Lightning stages a checkpoint in the temporary folder. From there a move to another filesystem
+    is a copy, which a kill can cut short. It also swallows a `PermissionError`.
     """
 
     def save_checkpoint(
         self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None
     ) -> None:
-        if "://" in str(path):  # an object store replaces a file in one step itself
-            return super().save_checkpoint(checkpoint, path, storage_options)
-        buffer = io.BytesIO()
-        torch.save(
-            checkpoint, buffer
-        )  # to a file, torch would turn "no space left" into a RuntimeError about offsets
+        with serialization.patch("save.compute_crc32", True):  # type: ignore[attr-defined]
+            if "://" in str(path):  # an object store replaces a file in one step itself
+                super().save_checkpoint(checkpoint, path, storage_options)
+                return
+            # Given a file, torch would turn "no space left" into a RuntimeError about offsets.
+            buffer = io.BytesIO()
+            torch.save(checkpoint, buffer)
         with atomic(path) as draft:
             draft.write_bytes(buffer.getbuffer())
 
@@ -36,4 +41,11 @@ class AtomicCheckpointIO(TorchCheckpointIO):
         weights_only: bool | None = None,
     ) -> dict[str, Any]:
         """Load to the CPU and run no code, also from a URL, unless `weights_only` is False."""
-        return super().load_checkpoint(path, lambda storage, _: storage, weights_only is not False)
+        return torch.load(open_verified(path), "cpu", weights_only=weights_only is not False)
+
+
+def open_verified(source: str | Path | IO[bytes]) -> io.BytesIO:
+    """The checkpoint at a path or URL, or in an open file, if its checksums hold."""
+    if isinstance(source, str | Path):
+        return verified(get_filesystem(source).cat_file(str(source)), source)
+    return verified(source.read(), "The checkpoint")

@@ -1,130 +1,162 @@
-"""`lightning-rul fit`."""
+"""Training a model into a run folder. The command line and studies both come here."""
 
 import signal
-import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import pytorch_lightning as pl
 import yaml
-from pytorch_lightning.utilities.exceptions import SIGTERMException
 
-from lightning_rul.common import console
+from lightning_rul.callbacks.best_and_last import BestAndLast
+from lightning_rul.callbacks.progress import FitProgress
 from lightning_rul.common.files import write_text
-from lightning_rul.errors import require
-from lightning_rul.training.arguments import RunCLI
-from lightning_rul.training.checkpoints import BestAndLast
+from lightning_rul.data.datamodule import WindowDataModule
+from lightning_rul.errors import UserError, require
+from lightning_rul.losses import LinearDecay
+from lightning_rul.model.checkpoint import LAST, Checkpoint
 from lightning_rul.training.logger import RunLogger
-from lightning_rul.training.parser import configs_first
-from lightning_rul.training.progress import FitProgress
-from lightning_rul.training.run_folder import CHECKPOINTS, CONFIG, folder_of, new_folder
-from lightning_rul.training.stored_config import refuse_changes
-from lightning_rul.training.summary import describe_run, next_commands
-from lightning_rul.training.trainer import make_trainer
+from lightning_rul.training.module import DualTaskModule
+from lightning_rul.training.run_folder import CHECKPOINTS, CONFIG, claim, folder_of, new_folder
+from lightning_rul.training.trainer import TrainerOptions, as_list, make_trainer
+
+WITHOUT_RECIPE = "# Trained from Python, so only the data's settings are known.\n"
 
 
-def main(args: list[str]) -> None:
-    """Train, then show the best validation results and the next commands."""
-    cli = RunCLI("fit", configs_first(args))
-    try:
-        trainer, saver = fit(cli)
-    except SIGTERMException:  # Lightning's would exit with status 0
-        sys.exit(128 + signal.SIGTERM)
-    if (
-        trainer.is_global_zero
-        and cli.checkpoint
-        and cli.checkpoint.content["global_step"] == trainer.global_step
-    ):
-        console.say("", "This run had finished already. To train on, raise --trainer.max_epochs.")
-    if trainer.is_global_zero and saver:
-        title = f"Validation of best.ckpt (epoch {saver.best_epoch + 1}): {cli.datamodule.label}"
-        console.scores(title, saver.best_scores)
-        console.say(
-            "Next:",
-            *(f"  {line}" for line in next_commands(Path(saver.best_model_path), cli.datamodule)),
-        )
+@dataclass(frozen=True)
+class FitResult:
+    """A finished fit. On several ranks, only the first knows the paths."""
+
+    trainer: pl.Trainer
+    folder: Path | None = None
+    best_checkpoint: Path | None = None
+    best_epoch: int = 0  # counted from 0
+    best_scores: dict[str, float] = field(default_factory=dict)
 
 
-def inspect(args: list[str]) -> None:
-    """Show what `fit` with these arguments would make of the data."""
-    console.facts(RunCLI("inspect", configs_first(args)).datamodule.summary())
+def fit(
+    model: DualTaskModule,
+    data: WindowDataModule,
+    trainer_options: TrainerOptions | None = None,
+    *,
+    run_name: str | None = None,
+    resume: Checkpoint | str | Path | None = None,
+    cpu_bf16: bool = False,
+    callbacks: Sequence[pl.Callback] = (),
+    config: dict[str, Any] | None = None,
+    show_summary: Callable[[dict[str, str]], None] | None = None,
+) -> FitResult:
+    """Train `model` on `data`, and write the curves and checkpoints to a run folder.
 
-
-def fit(cli: RunCLI) -> tuple[pl.Trainer, BestAndLast | None]:
-    """Train as `cli` says. The second result knows the best checkpoint, unless none is saved."""
-    settings, model, data, checkpoint = (
-        cli.config_init.trainer,
-        cli.model,
-        cli.datamodule,
-        cli.checkpoint,
-    )
+    Args:
+        model: The model.
+        data: Its data.
+        trainer_options: Arguments of Lightning's `Trainer`, such as `max_epochs`.
+        run_name: The run's folder in `default_root_dir`. None: a new one, or that of `resume`.
+        resume: A checkpoint to carry on from, or a folder: the newest last.ckpt under it.
+        cpu_bf16: Whether to use bf16 also on a CPU that has it, unless a precision is given.
+        callbacks: More callbacks, beside those in `trainer_options`.
+        config: The recipe that made these arguments, for config.yaml and the checkpoints.
+        show_summary: Called before training with the data, the model and the hardware in words.
+    """
+    options = dict(trainer_options or {})
     require(
-        settings.max_epochs != 0 and settings.max_steps != 0,
+        options.get("max_epochs") != 0 and options.get("max_steps") != 0,
         "trainer.max_epochs and max_steps must not be 0.",
     )
-    trainer = make_trainer(cli, logger=False, enable_checkpointing=False, enable_progress_bar=False)
-    folder = Path(
-        settings.default_root_dir
-    )  # only the first rank writes, so only it needs the run's own
-    model.config = yaml.safe_load(cli.dump())
+    checkpoint = Checkpoint.read(resume, LAST) if isinstance(resume, str | Path) else resume
+    trainer = make_trainer(options, cpu_bf16)
+    model.config = config
     if checkpoint:
-        refuse_changes(checkpoint, model.config["model"])
+        model.restore(checkpoint)
     if trainer.is_global_zero:
         # Bad data then ends the run before it has a folder or other ranks.
         data.prepare_data()
-        if checkpoint:
-            model.restore(checkpoint, data)
-        else:
-            model.build(data)
-        console.facts(describe_run(trainer, model, data))
-        if not settings.fast_dev_run:
-            folder = _open_folder(cli)
-    saver = None
-    if settings.enable_checkpointing is not False and not settings.fast_dev_run:
-        saver = BestAndLast(folder / CHECKPOINTS)
-    own = [
-        saver,
-        FitProgress() if settings.enable_progress_bar is not False else None,
-        _DieOnSigterm(),
-    ]
-    trainer.callbacks += [callback for callback in own if callback]  # type: ignore[attr-defined]
-    if settings.logger is not False and not settings.fast_dev_run:
-        others = [] if settings.logger in (None, True) else settings.logger
-        first_step = checkpoint.content["global_step"] if checkpoint else 0
-        trainer.loggers = [
-            RunLogger(folder, first_step),
-            *(others if isinstance(others, list) else [others]),
-        ]
-    trainer.fit(model, datamodule=data, ckpt_path=checkpoint.path if checkpoint else None)
-    return trainer, saver
+        model.build(data)
+        summary = _summary(trainer, model, data)
+        if show_summary:
+            show_summary(summary)
+
+    writes = not options.get("fast_dev_run")
+    with ExitStack() as stack:
+        root = Path(trainer.default_root_dir)
+        folder = None
+        if writes and trainer.is_global_zero:
+            folder = stack.enter_context(_own_folder(root, run_name, data.label, checkpoint))
+            _write_config(folder, config, data, checkpoint)
+        # The other ranks need the same callbacks and logger, but write nothing through them.
+        saver = BestAndLast((folder or root) / CHECKPOINTS)
+        saves = writes and options.get("enable_checkpointing") is not False
+        own_callbacks: list[pl.Callback] = [*callbacks, _DieOnSigterm()]
+        if saves:
+            own_callbacks.append(saver)
+        if options.get("enable_progress_bar") is not False:
+            own_callbacks.append(FitProgress())
+        trainer.callbacks += own_callbacks  # type: ignore[attr-defined]
+        if writes and options.get("logger") is not False:
+            logger = RunLogger(folder or root, first_step=checkpoint.step if checkpoint else 0)
+            trainer.loggers = [logger, *as_list(options.get("logger"))]
+        trainer.fit(model, datamodule=data, ckpt_path=checkpoint.path if checkpoint else None)
+
+    if not (saves and folder):
+        return FitResult(trainer, folder)
+    best = Path(saver.best_model_path)
+    return FitResult(trainer, folder, best, saver.best_epoch, saver.best_scores)
 
 
-def _open_folder(cli: RunCLI) -> Path:
-    """The folder of the resumed run, the one that the user named, or a new one, with this run's config in it."""
-    root, name = Path(cli.config.trainer.default_root_dir).expanduser(), cli.config.run_name
-    folder, config = folder_of(cli.checkpoint.path) if cli.checkpoint else None, CONFIG
-    if cli.checkpoint and folder and (name is None or folder.resolve() == (root / name).resolve()):
-        config = f"config_from_step_{cli.checkpoint.content['global_step']}.yaml"
-    elif name is None:
-        folder = new_folder(root, cli.datamodule.label)
+@contextmanager
+def _own_folder(
+    root: Path, name: str | None, label: str, resumed: Checkpoint | None
+) -> Iterator[Path]:
+    """The folder of the resumed run, the named one or a new one, which no other fit can enter."""
+    resumed_folder = folder_of(resumed.path) if resumed else None
+    folder = (resumed_folder or new_folder(root, label)) if name is None else root / name
+    carries_on = resumed_folder is not None and resumed_folder.resolve() == folder.resolve()
+    with claim(folder):
+        # Only the claim's holder can be sure that no other run is about to save here.
+        if not carries_on and any(folder.glob(f"{CHECKPOINTS}/*.ckpt")):
+            raise UserError(
+                f"{folder} holds a run. Choose another --run_name, or resume: --ckpt_path {folder}"
+            )
+        yield folder
+
+
+def _write_config(
+    folder: Path, config: dict[str, Any] | None, data: WindowDataModule, resumed: Checkpoint | None
+) -> None:
+    name = CONFIG
+    if resumed and (folder / CHECKPOINTS).resolve() == resumed.path.parent.resolve():
+        name = f"config_from_step_{resumed.step}.yaml"
+    if config is None:
+        text = WITHOUT_RECIPE + yaml.safe_dump({"data": data.settings_to_store()}, sort_keys=False)
     else:
-        folder = root / name
-        last = folder / CHECKPOINTS / "last.ckpt"
-        require(
-            not last.exists(),
-            f"{folder} holds a run. Choose another --run_name, or resume: --ckpt_path {last}",
-        )
-    write_text(folder / config, cli.dump())
-    return folder
+        text = yaml.safe_dump(config, sort_keys=False)
+    write_text(folder / name, text)
+
+
+def _summary(trainer: pl.Trainer, model: DualTaskModule, data: WindowDataModule) -> dict[str, str]:
+    slots = model.describe()
+    parts = [slots["backbone"], *(slots[f"{task}_head"] for task in model.network.chosen_heads)]
+    parameters = sum(parameter.numel() for parameter in model.network.parameters())
+    regime = f": {model.weight_fn.regime}" if isinstance(model.weight_fn, LinearDecay) else ""
+    device = trainer.strategy.root_device.type
+    return data.summary(model.data_request) | {
+        "network": f"{', '.join(parts)}, {parameters:,} parameters",
+        "weight": slots["weight_fn"] + regime,
+        "loss": f"{slots['error']}, lam_hs {slots['lam_hs']}",
+        "hardware": f"{trainer.world_size} x {device}, {trainer.precision}",
+    }
 
 
 class _DieOnSigterm(pl.Callback):
     """On several ranks, SIGTERM ends the process at once.
 
-    Lightning's handler starts a collective call in the middle of whichever one is running, and can hang. Nothing is
-    lost by dying: checkpoints are written atomically.
+    Lightning's handler starts a collective call in the middle of whichever one is running, and can
+    hang. Nothing is lost by dying, because checkpoints are written atomically.
     """
 
-    def on_train_start(self, trainer: pl.Trainer, _: Any) -> None:
+    def on_train_start(self, trainer: pl.Trainer, *_: Any) -> None:
         if trainer.world_size > 1:
             signal.signal(signal.SIGTERM, signal.SIG_DFL)

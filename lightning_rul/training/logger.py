@@ -13,7 +13,8 @@ class RunLogger(TensorBoardLogger):
 
     Args:
         folder: The run's folder.
-        first_step: Where training starts. Events from there on that a killed run left are hidden, so none is doubled.
+        first_step: Where training starts. Events that a killed run left from there on are hidden,
+            so that none is doubled.
     """
 
     def __init__(self, folder: Path, first_step: int | None = None) -> None:

@@ -1,37 +1,41 @@
-"""A network's life in Lightning: it is built once the data is known, evaluated, saved and loaded."""
+"""A network's life in Lightning: it is built once the data is known, scored, saved and loaded."""
 
 from pathlib import Path
-from typing import Any
+from typing import IO, Any, Self
 
 import pytorch_lightning as pl
 import torch
 from pytorch_lightning.plugins import TorchCheckpointIO
 from torch import Tensor
 
-from lightning_rul import __version__
 from lightning_rul.backbones import PooledMLP
 from lightning_rul.data.datamodule import WindowDataModule
+from lightning_rul.data.evaluation_batches import EvaluationBatches
+from lightning_rul.data.provenance import DataRequest, Provenance
 from lightning_rul.errors import UserError, require
-from lightning_rul.features.spacing import spacing_of
+from lightning_rul.features.preprocessor import Preprocessor
+from lightning_rul.heads import Head
 from lightning_rul.metrics import MaintenanceRule, Outcomes
-from lightning_rul.model.checkpoint import FORMAT, KEY, NETWORK, Checkpoint, describe_backbone
-from lightning_rul.model.network import BackboneFactory, RULNetwork
-from lightning_rul.training import evaluation
-from lightning_rul.training.checkpoint_io import AtomicCheckpointIO
+from lightning_rul.model.checkpoint import KEY, NETWORK, Checkpoint, own_entry
+from lightning_rul.model.network import BackboneFactory, Outputs, RULNetwork
+from lightning_rul.training import scoring
+from lightning_rul.training.checkpoint_io import AtomicCheckpointIO, open_verified
 
 PRECISIONS = ("32-true", "bf16-mixed", "16-mixed")
-UNFAMILIAR = 0.05  # the share of rows above which a scaling does not suit a fleet
+UNFAMILIAR_SHARE = 0.05  # of a fleet's rows, above which a scaling does not suit it
 
 
 class NetworkModule(pl.LightningModule):
     """All of `DualTaskModule` but the training itself."""
 
     network: RULNetwork
+    provenance: Provenance
     outcomes: Outcomes  # of the latest validation or test
 
     def __init__(
         self,
-        backbone: BackboneFactory,
+        backbone: BackboneFactory | None,
+        heads: dict[str, Head | None],
         rule: MaintenanceRule,
         pretrained: str | Path | None,
         rescale: bool,
@@ -40,22 +44,25 @@ class NetworkModule(pl.LightningModule):
         super().__init__()
         require(
             not isinstance(backbone, torch.nn.Module),
-            "backbone must be a factory that takes the number of channels: a class, or `lambda channels: ...`.",
+            "backbone must be a factory that takes the number of channels: "
+            "a class, or `lambda channels: ...`.",
         )
-        self.make_backbone, self.rule, self.pretrained, self.trust = (
-            backbone,
-            rule,
-            pretrained,
-            trust,
-        )
+        for task, head in heads.items():
+            require(
+                isinstance(head, Head | None),
+                f"{task}_head must be an instance of lightning_rul.heads.Head, not {head!r}.",
+            )
+        self.make_backbone = backbone
+        self.chosen_heads = {task: head for task, head in heads.items() if head is not None}
+        self.rule = rule
+        self.pretrained = pretrained
         self.rescale = rescale
-        self.config: dict[str, Any] | None = (
-            None  # the command line's, which a checkpoint keeps for a resume
-        )
+        self.trust = trust
+        self.config: dict[str, Any] | None = None  # the recipe that checkpoints keep for a resume
         self.scores: dict[str, float] = {}  # of the latest validation or test, by tag
-        self.scores_step = -1
+        self._scored_step = -1
         self._stage: str | None = None  # until a trainer sets this module up
-        self._outputs: list[evaluation.Outputs] = []
+        self._held_out_outputs: list[scoring.RowOutputs] = []
 
     @property
     def data(self) -> WindowDataModule:
@@ -67,92 +74,111 @@ class NetworkModule(pl.LightningModule):
             )
         return data
 
-    def forward(self, windows: Tensor) -> tuple[Tensor, Tensor]:
-        """The RUL [B] and the health logits [B, 3] of `windows` [B, T, C]."""
+    @property
+    def data_request(self) -> DataRequest:
+        """How a data module is to serve this model."""
+        return DataRequest(self.network.preprocessor, self.network.window, self.provenance)
+
+    @property
+    def current_scores(self) -> dict[str, float]:
+        """The `scores` if they are those of the present weights, and else none."""
+        return self.scores if self._scored_step == self.global_step else {}
+
+    @property
+    def untrained_task(self) -> str | None:
+        """A task that training gives no weight, so that predictions can say so."""
+        return None
+
+    def forward(self, windows: Tensor) -> Outputs:
+        """The heads' outputs for `windows` [B, T, C]: by default the RUL [B] and logits [B, 3]."""
         return self.network(windows)
 
     def build(self, data: WindowDataModule, training: bool = True) -> None:
-        """Make the network, unless there is one, and have `data` prepare its rows as that network expects."""
+        """Make the network for `data` or load the pretrained one, unless there is one already."""
         if hasattr(self, "network"):
-            data.adopt(self.network.preprocessor, self.network.window)
+            data.refuse_conflicts(self.network.spec)
         elif self.pretrained:
-            self.restore(Checkpoint.read(self.pretrained), data)
+            self.restore(Checkpoint.read(self.pretrained))
+            data.refuse_conflicts(self.network.spec)
             if training:
                 self._prepare_fine_tuning(data)
         else:
-            self.network = RULNetwork(data.new_preprocessor(), self.make_backbone)
-            self.build(data)
+            backbone = self.make_backbone or PooledMLP
+            self.network = RULNetwork(data.fit_preprocessor(), backbone, self.chosen_heads)
+            self.provenance = data.provenance(data.split, self.network.spec)
 
-    def restore(self, checkpoint: Checkpoint, data: WindowDataModule | None) -> None:
-        """Take the network from `checkpoint`. A backbone that the user gave builds it, and needs no trust."""
-        given = None if self.pretrained or self.make_backbone is PooledMLP else self.make_backbone
-        self.network = checkpoint.network(self.trust, given)
-        if data is not None:
-            data.keep_split(self.network.layout.columns, checkpoint["source"])
-            self.build(data)
+    def restore(self, checkpoint: Checkpoint) -> None:
+        """Take the network from `checkpoint`. A backbone or head that was given needs no trust."""
+        backbone = None if self.pretrained else self.make_backbone
+        self.network = checkpoint.network(self.trust, backbone, self.chosen_heads)
+        self.provenance = checkpoint.provenance
 
     def _prepare_fine_tuning(self, data: WindowDataModule) -> None:
+        spec = self.network.spec
+        fleet = data.fleet.take(data.split_for(self.data_request).training)
         if self.rescale:
-            self.network.preprocessor = data.fit_preprocessor(self.network.layout)
-            self.build(data)
+            self.network.preprocessor = Preprocessor.fit(fleet, spec, data.conditions)
             return
-        fleet = data.fleet.take(data.split[0])
-        self.network.preprocessor.spacing = spacing_of(
-            fleet
-        )  # the network is about to learn this one
-        unseen, _, far = self.network.preprocessor.unfamiliar(
-            fleet.column(self.network.layout.columns), fleet.position
-        )
-        share = (unseen | far.any(1)).float().mean()
+        preprocessor = self.network.preprocessor
+        preprocessor.fit_spacing(fleet)  # the network is about to learn this one
+        unfamiliar = preprocessor.unfamiliar(fleet.column(spec.columns), fleet.position)
+        share = (unfamiliar.condition | unfamiliar.far_outside.any(1)).float().mean()
         require(
-            share < UNFAMILIAR,
-            f"{share:.0%} of the rows of {data.label} have conditions or readings that the checkpoint's scaling does "
-            "not cover. Add --model.rescale true to fit the scaling anew and keep the weights.",
+            share < UNFAMILIAR_SHARE,
+            f"{share:.0%} of the rows of {data.label} have conditions or readings that the "
+            "checkpoint's scaling does not cover. Add --model.rescale true to fit the scaling anew "
+            "and keep the weights.",
         )
 
     def setup(self, stage: str) -> None:
-        """Build the network. Lightning does not yet say whether a checkpoint is about to replace it."""
-        precision, strategy = self.trainer.precision, self.trainer.strategy
+        """Build the network. Lightning does not yet say whether a checkpoint will replace it."""
         require(
-            precision in PRECISIONS,
-            f"trainer.precision must be one of {', '.join(PRECISIONS)}, not {precision}.",
+            self.trainer.precision in PRECISIONS,
+            f"trainer.precision must be one of {', '.join(PRECISIONS)}, "
+            f"not {self.trainer.precision}.",
         )
-        if type(strategy.checkpoint_io) is TorchCheckpointIO:
-            strategy.checkpoint_io = AtomicCheckpointIO()
+        if type(self.trainer.strategy.checkpoint_io) is TorchCheckpointIO:
+            self.trainer.strategy.checkpoint_io = AtomicCheckpointIO()
         self._stage = stage
         self.build(self.data, training=stage == "fit")
 
+    def on_fit_start(self) -> None:
+        """From here on, the model is one that this data has trained."""
+        split = self.data.split_for(self.data_request)
+        self.provenance = self.data.provenance(split, self.network.spec)
+
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         """Add what it takes to predict from raw rows, and to find the data again."""
-        checkpoint[KEY] = {
-            "format": FORMAT,
-            "version": __version__,
-            "preprocessor": self.network.preprocessor.describe(),
-            "backbone": describe_backbone(self.network.backbone),
-            "data": self.data.config(),
-            "source": self.data.describe(),
-            "config": self.config,
-        }
+        data_settings = self.data.settings_to_store()
+        checkpoint[KEY] = own_entry(
+            self.network, self.provenance, data_settings, self.config, self.untrained_task
+        )
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         """Take the network from `checkpoint`."""
-        self.restore(Checkpoint(checkpoint), self.data if self._stage else None)
-        if self._stage != "fit":  # the state of training is of no use
-            own = {
-                key: value
-                for key, value in self.state_dict().items()
-                if not key.startswith(NETWORK)
-            }
-            checkpoint["state_dict"] = own | self.network.state_dict(prefix=NETWORK)
+        self.restore(Checkpoint(checkpoint))
+        if self._stage is not None:
+            self.data.refuse_conflicts(self.network.spec)
+        if self._stage != "fit":  # the stored balancer is of no use, and may be another one
+            state = self.state_dict()
+            outside_network = {key: state[key] for key in state if not key.startswith(NETWORK)}
+            checkpoint["state_dict"] = outside_network | self.network.state_dict(prefix=NETWORK)
+
+    @classmethod
+    def load_from_checkpoint(
+        cls, checkpoint_path: str | Path | IO[bytes], *args: Any, **kwargs: Any
+    ) -> Self:
+        """As Lightning's, but the file's checksums must hold, and only the caller gives `trust`."""
+        kwargs.setdefault("trust", False)
+        return super().load_from_checkpoint(open_verified(checkpoint_path), *args, **kwargs)
 
     def validation_step(self, batch: tuple[Tensor, Tensor]) -> None:
         """Predict in fp32, as `Predictor` does, so that scores and intervals hold for it."""
         windows, rows = batch
         with torch.autocast(self.device.type, enabled=False):
-            rul, logits = self(windows)
-        self._outputs.append(
-            (rows, rul.clone(), logits.clone())
-        )  # a CUDA graph would overwrite its outputs
+            rul, health = self(windows)
+        # Copies, because a CUDA graph would overwrite its outputs.
+        self._held_out_outputs.append(scoring.RowOutputs(rows, rul.clone(), health.clone()))
 
     def test_step(self, batch: tuple[Tensor, Tensor]) -> None:
         """Predict, as in validation."""
@@ -160,31 +186,35 @@ class NetworkModule(pl.LightningModule):
 
     def on_validation_epoch_end(self) -> None:
         """Calibrate the intervals while training, and score every window."""
-        held_out, outputs = self.trainer.val_dataloaders.held_out, self._gather()  # type: ignore[union-attr]
+        gathered = self._gather()
         if self.trainer.sanity_checking:
             return
+        batches = self.trainer.val_dataloaders
+        assert isinstance(batches, EvaluationBatches)
         if self.trainer.state.fn == "fit":
-            evaluation.calibrate(self.network, held_out, outputs)
-        self.outcomes = evaluation.compare(self.network, held_out, outputs)
-        self._report(evaluation.validation_scores(self.outcomes, self.rule))
+            scoring.calibrate(self.network, batches.held_out, gathered)
+        self.outcomes = scoring.compare(self.network, batches.held_out, gathered)
+        self._log_scores(scoring.validation_scores(self.outcomes, self.rule))
 
     def on_test_epoch_end(self) -> None:
         """Score by the benchmark protocol."""
-        held_out = self.trainer.test_dataloaders.held_out  # type: ignore[union-attr]
-        self.outcomes = evaluation.compare(self.network, held_out, self._gather())
-        self._report(evaluation.benchmark_scores(self.outcomes))
+        batches = self.trainer.test_dataloaders
+        assert isinstance(batches, EvaluationBatches)
+        self.outcomes = scoring.compare(self.network, batches.held_out, self._gather())
+        self._log_scores(scoring.benchmark_scores(self.outcomes))
 
-    def _gather(self) -> evaluation.Outputs:
-        outputs, self._outputs = evaluation.gather(self._outputs), []
+    def _gather(self) -> scoring.RowOutputs:
+        gathered = scoring.gather(self._held_out_outputs)
+        self._held_out_outputs = []
         require(
-            outputs[1].isfinite().all(),
-            f"The predictions are not finite after step {self.global_step - 1}. Lower --model.optimizer.lr. "
-            "Earlier checkpoints are unchanged.",
+            gathered.rul.isfinite().all(),
+            f"The predictions are not finite after step {self.global_step - 1}. "
+            "Lower --model.optimizer.lr. Earlier checkpoints are unchanged.",
         )
-        return outputs
+        return gathered
 
-    def _report(self, scores: dict[str, float]) -> None:
-        self.scores, self.scores_step = scores, self.global_step
-        self.log_dict(
-            scores, batch_size=1, sync_dist=True, reduce_fx="max"
-        )  # the same on every rank
+    def _log_scores(self, scores: dict[str, float]) -> None:
+        self.scores = scores
+        self._scored_step = self.global_step
+        # Every rank has the same scores, so the reduction changes none.
+        self.log_dict(scores, batch_size=1, sync_dist=True, reduce_fx="max")

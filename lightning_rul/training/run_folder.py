@@ -1,36 +1,59 @@
-"""A run's folder: making one, finding it again, and reading its curves."""
+"""A run's folder: claiming one, finding it again, and reading its curves."""
 
 import itertools
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import pandas as pd
 
+from lightning_rul.errors import UserError
+
 CONFIG = "config.yaml"
 CHECKPOINTS = "checkpoints"
+LOCK = ".fit.lock"
 
 
 def new_folder(root: Path, name: str) -> Path:
-    """Make `root/name_N` for the first free N. Making it is the claim, so runs that start together do not collide."""
+    """Make `root/name_N` for the first free N. Of runs that start together, only one makes each."""
     root.mkdir(parents=True, exist_ok=True)
     stem = re.sub(r"[^\w.-]+", "_", name)
     for number in itertools.count():
+        folder = root / f"{stem}_{number}"
         try:
-            (root / f"{stem}_{number}").mkdir()
+            folder.mkdir()
         except FileExistsError:
             continue
         break
-    return root / f"{stem}_{number}"
+    return folder
+
+
+@contextmanager
+def claim(folder: Path) -> Iterator[None]:
+    """Keep every other fit out of `folder`. The claim ends with the process, however that dies."""
+    from filelock import FileLock, Timeout
+
+    folder.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(folder / LOCK)
+    try:
+        lock.acquire(blocking=False)
+    except Timeout as error:
+        raise UserError(
+            f"Another fit is writing to {folder}. Wait for it, or choose another --run_name."
+        ) from error
+    try:
+        yield
+    finally:
+        lock.release()
 
 
 def folder_of(checkpoint: Path) -> Path | None:
     """The run folder that `checkpoint` lies in, if it is still in one."""
-    folder = checkpoint.absolute().parent.parent
-    return (
-        folder
-        if checkpoint.absolute().parent.name == CHECKPOINTS and (folder / CONFIG).is_file()
-        else None
-    )
+    parent = checkpoint.absolute().parent
+    if parent.name == CHECKPOINTS and (parent.parent / CONFIG).is_file():
+        return parent.parent
+    return None
 
 
 def read_curves(folder: str | Path) -> dict[str, pd.Series]:
@@ -38,8 +61,9 @@ def read_curves(folder: str | Path) -> dict[str, pd.Series]:
     from tensorboard.backend.event_processing.event_accumulator import SCALARS, EventAccumulator
 
     events = EventAccumulator(str(folder), size_guidance={SCALARS: 0}).Reload()
-    points = {tag: events.Scalars(tag) for tag in events.Tags()[SCALARS]}
-    return {
-        tag: pd.Series([p.value for p in each], [p.step for p in each], name=tag)
-        for tag, each in points.items()
-    }
+    curves = {}
+    for tag in events.Tags()[SCALARS]:
+        points = events.Scalars(tag)
+        steps = [point.step for point in points]
+        curves[tag] = pd.Series([point.value for point in points], steps, name=tag)
+    return curves

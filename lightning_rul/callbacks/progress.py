@@ -8,9 +8,11 @@ from pytorch_lightning.callbacks import ProgressBar
 from rich.console import Console
 from rich.progress import Progress, TimeElapsedColumn
 
+from lightning_rul.callbacks.watched import watched
+
 
 class FitProgress(ProgressBar):
-    """Steps done and the latest validation RMSE, on standard error. A log file gets a line for each epoch instead."""
+    """Steps done and the latest validation RMSE, on standard error. A log gets a line an epoch."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -39,9 +41,10 @@ class FitProgress(ProgressBar):
         if self.progress:
             self.progress.update(self.task, completed=trainer.global_step)
 
-    def on_validation_end(self, trainer: pl.Trainer, pl_module: Any) -> None:
+    def on_validation_end(self, trainer: pl.Trainer, *_: Any) -> None:
         if self.progress:
-            text = f"epoch {trainer.current_epoch + 1}, val/rmse {pl_module.scores['val/rmse']:.4g}"
+            rmse = watched(trainer).scores["val/rmse"]
+            text = f"epoch {trainer.current_epoch + 1}, val/rmse {rmse:.4g}"
             self.progress.update(self.task, description=text)
             if not self.progress.console.is_terminal:
                 self.progress.console.print(text)

@@ -4,6 +4,8 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from lightning_rul.common.formatting import format_number
+
 
 def say(*lines: str) -> None:
     """Print `lines` unbroken, so that a command can be copied."""
@@ -25,12 +27,7 @@ def facts(lines: dict[str, str]) -> None:
     table([[name, text] for name, text in lines.items()])
 
 
-def number(value: float) -> str:
-    """`value` to about four figures, without an exponent."""
-    return f"{value:,.{0 if abs(value) >= 1000 else 1 if abs(value) >= 100 else 4 if 0 < abs(value) < 1 else 2}f}"
-
-
 def scores(title: str, values: dict[str, float]) -> None:
     """Print `values` by tag under `title`."""
     say("", title)
-    facts({f"  {tag}": number(value) for tag, value in values.items()})
+    facts({f"  {tag}": format_number(value) for tag, value in values.items()})

@@ -1,0 +1,55 @@
+"""`best.ckpt` and `last.ckpt`."""
+
+import math
+from pathlib import Path
+from typing import Any
+
+import pytorch_lightning as pl
+
+from lightning_rul.callbacks.watched import watched
+from lightning_rul.model.checkpoint import BEST, LAST
+
+MONITOR = "val/rmse"
+
+
+class BestAndLast(pl.callbacks.Checkpoint):
+    """After each epoch, saves `best.ckpt` if `val/rmse` is the lowest yet, and then `last.ckpt`.
+
+    With Lightning's `ModelCheckpoint`, `last.ckpt` lags behind a monitored run, and a run folder
+    that was moved forgets its best score.
+    """
+
+    def __init__(self, folder: Path) -> None:
+        self.best_model_path = str(folder / BEST)
+        self.last_model_path = str(folder / LAST)
+        self.best_scores: dict[str, float] = {}
+        self.best_epoch = 0
+        self.scored_lives: list[int] = []  # their fingerprints
+
+    def on_train_start(self, trainer: pl.Trainer, *_: Any) -> None:
+        """Forget the best score on a resume away from its folder, or with other validation rows."""
+        validation_lives = watched(trainer).provenance.validation
+        best_is_here = trainer.strategy.broadcast(Path(self.best_model_path).exists())
+        if not best_is_here or validation_lives != self.scored_lives:
+            self.best_scores = {}
+        self.scored_lives = validation_lives
+
+    def on_train_epoch_end(self, trainer: pl.Trainer, *_: Any) -> None:
+        scores = watched(trainer).current_scores
+        if not self.best_scores or scores.get(MONITOR, math.inf) < self.best_scores[MONITOR]:
+            self.best_scores = scores
+            self.best_epoch = trainer.current_epoch
+            trainer.save_checkpoint(self.best_model_path, weights_only=False)
+        trainer.save_checkpoint(self.last_model_path, weights_only=False)
+
+    def state_dict(self) -> dict[str, Any]:
+        return {
+            "scores": self.best_scores,
+            "epoch": self.best_epoch,
+            "validation": self.scored_lives,
+        }
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        self.best_scores = state_dict["scores"]
+        self.best_epoch = state_dict["epoch"]
+        self.scored_lives = state_dict["validation"]

@@ -1,0 +1,46 @@
+"""`lightning-rul validate` and `lightning-rul test`."""
+
+import json
+
+from lightning_rul.cli import console
+from lightning_rul.common.files import check_output, write_text
+from lightning_rul.errors import UserError
+from lightning_rul.recipes.options import read_options
+from lightning_rul.recipes.recipe import Recipe
+from lightning_rul.training.evaluate import Stage, evaluate, log_test_scores
+from lightning_rul.training.trainer import quiet_lightning
+
+
+def validate(args: list[str]) -> None:
+    """Score a checkpoint on every window of its validation units."""
+    _score("validate", args)
+
+
+def test(args: list[str]) -> None:
+    """Score a checkpoint on the test units."""
+    _score("test", args)
+
+
+def _score(stage: Stage, args: list[str]) -> None:
+    quiet_lightning()
+    recipe = Recipe.read(read_options(args), stage)
+    checkpoint = recipe.checkpoint
+    if checkpoint is None:
+        raise UserError(f"{stage} needs --ckpt_path: a checkpoint or a run.")
+    recipe.seed_everything()
+    model, data, trainer_options = recipe.build()
+    output = recipe.settings.output
+    if output:
+        check_output(output, ".json", *checkpoint.files(), *data.files())
+    if not evaluate(model, data, stage, trainer_options).is_global_zero:
+        return
+
+    trained_on = checkpoint.provenance
+    is_own_data = data.label == trained_on.name
+    remark = "" if is_own_data else f", trained on {trained_on.name}"
+    console.scores(f"{checkpoint.path}: {data.label}{remark}", model.scores)
+    if stage == "test" and is_own_data:
+        log_test_scores(checkpoint, model.scores)
+    if output:
+        label = {"simulated": True} if data.simulated or trained_on.simulated else {}
+        write_text(output, json.dumps(model.scores | label, indent=2) + "\n")

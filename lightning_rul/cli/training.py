@@ -1,0 +1,93 @@
+"""`lightning-rul fit` and `lightning-rul inspect`."""
+
+import shlex
+import signal
+import sys
+from pathlib import Path
+
+import yaml
+from pytorch_lightning.utilities.exceptions import SIGTERMException
+
+from lightning_rul.callbacks import OneThread
+from lightning_rul.cli import console
+from lightning_rul.common.files import check_output, write_text
+from lightning_rul.data.datamodule import WindowDataModule
+from lightning_rul.data.fleet import FleetDataModule
+from lightning_rul.errors import require
+from lightning_rul.recipes.options import read_options
+from lightning_rul.recipes.recipe import Recipe
+from lightning_rul.recipes.stored import refuse_changes
+from lightning_rul.tables.infer.summary import decisions_as_options
+from lightning_rul.training.fit import fit as fit_model
+from lightning_rul.training.trainer import quiet_lightning
+
+
+def fit(args: list[str]) -> None:
+    """Train, then show the best validation results and the next commands."""
+    quiet_lightning()
+    recipe = Recipe.read(read_options(args), "fit")
+    recipe.seed_everything()
+    model, data, trainer_options = recipe.build()
+    if recipe.checkpoint:
+        refuse_changes(recipe.checkpoint, recipe.config)
+    try:
+        result = fit_model(
+            model,
+            data,
+            trainer_options,
+            run_name=recipe.settings.run_name,
+            resume=recipe.checkpoint,
+            cpu_bf16=recipe.settings.cpu_bf16,
+            callbacks=[OneThread()],
+            config=recipe.config,
+            show_summary=console.facts,
+        )
+    except SIGTERMException:  # Lightning's would exit with status 0
+        sys.exit(128 + signal.SIGTERM)
+    if result.folder and recipe.checkpoint and recipe.checkpoint.step == result.trainer.global_step:
+        console.say("", "This run had finished already. To train on, raise --trainer.max_epochs.")
+    if result.best_checkpoint:
+        title = f"Validation of best.ckpt (epoch {result.best_epoch + 1}): {data.label}"
+        console.scores(title, result.best_scores)
+        console.say(
+            "Next:", *(f"  {line}" for line in _next_commands(result.best_checkpoint, data))
+        )
+
+
+def inspect(args: list[str]) -> None:
+    """Show what `fit` with these arguments would make of the data, and a table's schema."""
+    quiet_lightning()
+    recipe = Recipe.read(read_options(args), "inspect")
+    recipe.seed_everything()
+    data = recipe.build().data
+    output = recipe.settings.output
+    if output:
+        require(isinstance(data, FleetDataModule), "Only a table has a schema for --output.")
+        check_output(output, ".yaml", *data.files(), *map(str, recipe.settings.config or ()))
+    console.facts(data.summary())
+    if isinstance(data, FleetDataModule):
+        schema = _schema_as_config(data)
+        console.say(
+            "", "# To change a decision, save this, edit it and give it as --config.", schema
+        )
+        if output:
+            write_text(output, f"{schema}\n")
+
+
+def _schema_as_config(data: FleetDataModule) -> str:
+    options = decisions_as_options(data.training_table)
+    config = {"data": {"class_path": "FleetDataModule", "init_args": options}}
+    text = yaml.safe_dump(config, sort_keys=False, allow_unicode=True, default_flow_style=None)
+    return text.rstrip()
+
+
+def _next_commands(best: Path, data: WindowDataModule) -> list[str]:
+    """What a user can do with the checkpoint `best`."""
+    checkpoint = f"--ckpt_path {shlex.quote(str(best))}"
+    commands = [f"lightning-rul test {checkpoint}"] if data.has_test_units else []
+    return [
+        *commands,
+        f"lightning-rul predict {checkpoint} --input FILE --output rul.csv",
+        f"lightning-rul report {checkpoint} --output report.html",
+        f"tensorboard --logdir {shlex.quote(str(best.parents[2]))}",
+    ]

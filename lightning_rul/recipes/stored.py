@@ -1,0 +1,68 @@
+"""The settings that a checkpoint brings back."""
+
+from typing import Any
+
+from lightning_rul.errors import UserError, require
+from lightning_rul.model.checkpoint import Checkpoint
+from lightning_rul.recipes.trust import refuse_code
+
+Settings = dict[str, Any]
+
+
+def evaluation_settings(checkpoint: Checkpoint, trust: bool) -> Settings:
+    """The data's settings and the maintenance rule. Evaluating needs nothing else."""
+    settings = {"data": checkpoint.data_settings}
+    if checkpoint.config:
+        settings["model"] = {"rule": checkpoint.config["model"]["rule"]}
+    if not trust:
+        refuse_code(settings, checkpoint.path)
+    return settings
+
+
+def resume_settings(checkpoint: Checkpoint, trust: bool) -> Settings:
+    """The whole recipe, less what each launch decides."""
+    config = _config_of(checkpoint)
+    of_the_launch = ["default_root_dir"]
+    if config["trainer"]["num_nodes"] != 1:  # a single process would wait for the others for ever
+        of_the_launch += ["num_nodes", "devices"]
+    settings = {
+        "seed_everything": config["seed_everything"],
+        "trainer": _without(config["trainer"], of_the_launch),
+        "model": _without(config["model"], ["pretrained", "trust"]),
+        "data": checkpoint.data_settings,
+        "cpu_bf16": config["cpu_bf16"],
+    }
+    if not trust:
+        refuse_code(settings, checkpoint.path)
+    if config["model"]["pretrained"]:  # the backbone in the config is then not the one that trains
+        settings["model"]["pretrained"] = str(checkpoint.path)
+    return settings
+
+
+def refuse_changes(checkpoint: Checkpoint, config: Settings) -> None:
+    """Refuse a `config` that differs in a part whose stored state would overrule it."""
+    stored = _stateful_parts(_config_of(checkpoint)["model"])
+    for name, settings in _stateful_parts(config["model"]).items():
+        require(
+            settings == stored[name],
+            f"A resume cannot change model.{name} in this way. Leave it as it was, or start a new "
+            f"run from these weights: --config CONFIG --model.pretrained {checkpoint.path}",
+        )
+
+
+def _config_of(checkpoint: Checkpoint) -> Settings:
+    if not checkpoint.config:
+        raise UserError(
+            f"{checkpoint.path} was trained from Python, so it holds no config. Resume it there, "
+            "with trainer.fit(model, data, ckpt_path=...), or fine-tune it with --model.pretrained."
+        )
+    return checkpoint.config
+
+
+def _stateful_parts(model: Settings) -> Settings:
+    balancer = model["lam_hs"]["class_path"] if isinstance(model["lam_hs"], dict) else None
+    return {"optimizer": model["optimizer"], "scheduler": model["scheduler"], "lam_hs": balancer}
+
+
+def _without(settings: Settings, names: list[str]) -> Settings:
+    return {name: value for name, value in settings.items() if name not in names}
