@@ -44,10 +44,9 @@ def stand_ins(tmp_path, monkeypatch):
             容量=1.39 + (rows["rul"] / len(rows)) ** 0.5 + rows["torque"] / 1e5
         )
         cell.rename(columns={"cycle": "循环次数"}).to_csv(f"cells/{unit}.csv", index=False)
-    history, today = (
-        history.drop(columns="rul"),
-        history.query("cycle < 50").drop(columns=["rul", "broke"]),
-    )
+    history = history.drop(columns="rul")
+    today = history.query("cycle < 50").drop(columns="broke")
+    history.to_csv("pumps.csv", index=False)
     history.to_excel("pumps.xlsx", index=False)
     today.to_csv("today.csv", index=False)
     return {"history": history, "today": today, "table": today}
