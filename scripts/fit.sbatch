@@ -27,7 +27,7 @@ done
 own=(--trainer.default_root_dir "$root")
 if [ -z "$checkpoint" ]; then  # a given checkpoint carries on in its own folder
     own+=(--run_name "$name")
-    if [ "${SLURM_RESTART_COUNT:-0}" -gt 0 ] && [ -f "$root/$name/checkpoints/last.ckpt" ]; then
+    if [ "${SLURM_RESTART_COUNT:-0}" -gt 0 ] && [ -f "$root/$name/checkpoints/best.ckpt" ]; then  # saved first
         own+=(--ckpt_path "$root/$name" --trust true)  # this job wrote it
     fi
 fi

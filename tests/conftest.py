@@ -10,9 +10,8 @@ from helpers import TINY, run
 from lightning_rul import Predictor
 from lightning_rul.data.simulator import simulate_fleet
 
-os.environ["OMP_NUM_THREADS"] = (
-    "1"  # also for the processes that tests start, whose sums must match bit for bit
-)
+# Also for the processes that tests start, whose sums must match bit for bit.
+os.environ["OMP_NUM_THREADS"] = "1"
 torch.set_num_threads(1)
 
 NEEDS = {

@@ -20,10 +20,10 @@ from lightning_rul.model.network import RULNetwork
 
 
 def book_network():
-    layout = FeatureSpec(
+    spec = FeatureSpec(
         [str(number) for number in range(17)], [], 30, 125.0, [80, 30], history=False
     )
-    return RULNetwork(Preprocessor(layout, conditions=1), BookNetwork)
+    return RULNetwork(Preprocessor(spec, conditions=1), BookNetwork)
 
 
 def test_the_books_network_has_its_parameters():

@@ -9,10 +9,12 @@ import pandas as pd
 import pytest
 import torch
 from helpers import (
+    SMALL,
     TINY,
     altered,
     assert_identical,
     finish,
+    run,
     start,
     tiny_data,
     train,
@@ -22,6 +24,7 @@ from helpers import (
 from torch.utils.serialization import config as serialization
 
 from lightning_rul import DualTaskModule, Predictor
+from lightning_rul.data.simulator import simulate_fleet
 from lightning_rul.errors import UserError
 from lightning_rul.model.checkpoint import FORMAT, Checkpoint
 
@@ -49,9 +52,14 @@ def test_a_later_format_a_cut_file_and_a_strangers_file_are_named(tiny_run, refu
     assert "not from lightning-rul" in refused("test --ckpt_path other.ckpt")
 
 
-def test_a_checkpoint_predicts_without_its_folder_or_its_data(pump_run, predictor, pumps):
-    alone = Predictor.load(shutil.copy(pump_run / "checkpoints/best.ckpt", "alone.ckpt"))
-    pd.testing.assert_frame_equal(alone.predict(pumps), predictor.predict(pumps))
+def test_a_checkpoint_predicts_without_its_folder_or_its_data(pumps):
+    simulate_fleet(6).to_csv("pumps.csv", index=False)
+    run(f"fit --config fleet.yaml --data.table pumps.csv {SMALL}")
+    expected = Predictor.load("runs").predict(pumps)
+    shutil.copy("runs/pumps_0/checkpoints/best.ckpt", "alone.ckpt")
+    shutil.rmtree("runs")
+    Path("pumps.csv").unlink()
+    pd.testing.assert_frame_equal(Predictor.load("alone.ckpt").predict(pumps), expected)
 
 
 def test_a_checkpoint_with_any_stretch_zeroed_is_refused_or_unchanged(tiny_run):

@@ -140,7 +140,8 @@ def test_tensorboard_gets_every_step_the_pictures_and_the_settings(tiny_run):
     ).hparams
     assert settings["weight_fn"].string_value == "LinearDecay(w_max=2.0)"
     metrics = metadata.parse_experiment_plugin_data(content[metadata.EXPERIMENT_TAG]).metric_infos
-    assert {metric.name.tag for metric in metrics} <= set(curves)
+    listed = {metric.name.tag for metric in metrics}
+    assert {"val/rmse", "test/rmse"} <= listed <= set(curves)
     assert scores["simulated"] is True
 
 
@@ -382,6 +383,16 @@ def test_a_gpu_that_is_not_there_is_named(refused):
 
 def backbone_settings(options):
     return recipe(options).build().model.make_backbone(3).arguments
+
+
+def test_print_config_refuses_a_misspelt_option(refused):
+    assert "--model.lam_hs" in refused("fit --config amnl.yaml --model.lamhs 1 --print_config")
+
+
+@pytest.mark.parametrize(("option", "weight_decay"), [("optimizer", 0), ("optimizer:keep", 1e-4)])
+def test_another_optimizer_keeps_the_configs_settings_only_if_asked(option, weight_decay):
+    config = recipe(f"--config book.yaml --model.{option} torch.optim.Adam").config
+    assert config["model"]["optimizer"]["init_args"]["weight_decay"] == weight_decay
 
 
 def test_another_backbone_brings_its_own_defaults(tiny_run):

@@ -10,9 +10,10 @@ from unittest import mock
 import pytest
 import pytorch_lightning as pl
 import submitit
-from helpers import SMALL, run, write_nasa_files
+from helpers import SMALL, recipe, run, write_nasa_files
 
 from lightning_rul.data.simulator import simulate_fleet
+from lightning_rul.errors import UserError
 from lightning_rul.study import Plan
 from lightning_rul.study.launch import run_locally
 
@@ -60,11 +61,9 @@ def slurm_on_this_machine(runs, parameters, logs):
 
 
 def follow(command):
-    """Run `command`, shortened. One for several GPUs is only parsed: other tests launch those."""
+    """Run `command`, shortened. One for several GPUs is only built: other tests launch those."""
     if "multi_gpu.yaml" in command:
-        with pytest.raises(SystemExit) as stop:
-            run(f"{command} --print_config")
-        assert not stop.value.code
+        recipe(command.removeprefix("fit ")).build()
     elif command.startswith("study"):
         with mock.patch("lightning_rul.study.runner.run_on_slurm", slurm_on_this_machine):
             run(f"{command} {SMALL} --subsets FD001 --seeds 0 --model.diagnostics false")
@@ -80,7 +79,9 @@ def follow(command):
     [
         ("study --config nothing.yaml --output out --slurm time=5", SystemExit),
         ("study --config w_max.yaml --output out --slurm nothing=5", ValueError),
-        ("fit --config nothing.yaml --config multi_gpu.yaml", AssertionError),
+        ("fit --config nothing.yaml --config multi_gpu.yaml", UserError),
+        ("fit --config book.yaml --config multi_gpu.yaml --model.nothing 1", UserError),
+        ("fit --config book.yaml --config multi_gpu.yaml --model.lam_hs 2", UserError),
     ],
 )
 def test_a_wrong_command_for_a_cluster_would_be_noticed(command, error, stand_ins):

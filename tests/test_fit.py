@@ -35,7 +35,8 @@ def settings():
     level = logging.getLogger("pytorch_lightning").level
     return torch.get_num_threads(), gc.isenabled(), gc.get_freeze_count(), level
 
-before, seen = settings(), set()
+before = settings()
+seen = set()
 watch = pl.callbacks.LambdaCallback(on_train_batch_start=lambda *_: seen.add(settings()))
 data = SimulatedDataModule(units=5, steps_per_epoch=2)
 result = fit(DualTaskModule(), data, {"max_epochs": 1, "accelerator": "cpu"}, callbacks=[watch])
@@ -69,6 +70,13 @@ def test_a_named_run_is_not_overwritten(kept, tiny_run, refused):
     assert "holds a run" in refused(f"fit {TINY} --run_name mine")
     assert "holds a run" in refused(f"fit --ckpt_path {tiny_run} --run_name mine")
     assert Path("runs/mine/config.yaml").read_text() == (tiny_run / "config.yaml").read_text()
+
+
+def test_a_run_that_died_between_its_first_two_saves_resumes():
+    run(f"fit {TINY} --run_name mine --trainer.max_epochs 1")
+    Path("runs/mine/checkpoints/last.ckpt").unlink()
+    run("fit --ckpt_path runs/mine --trainer.max_epochs 2")
+    assert list(read_curves("runs/mine")["train/loss"].index) == list(range(20))
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,5 @@
 import math
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -113,6 +114,14 @@ def test_the_benchmark_counts_last_windows_against_capped_labels():
     assert scores["test/rmse_uncapped"] == approx(math.sqrt((3**2 + 25**2) / 2))
     assert scores["test/all_windows/rmse"] == approx(math.sqrt((78**2 + 3**2 + 5**2) / 3))
     assert scores["test/coverage"] == 0.5
+
+
+def test_reported_scores_follow_the_datas_cap_and_threshold():
+    found = outcomes([0, 0, 1], [100.0, 60, 61], [74.0, 80, 61], [True] * 3)
+    scores = replace(found, max_rul=250.0, critical=60.0).window_scores()
+    assert scores["rmse_near_failure"] == approx(20)
+    # Under twice the cap, misses of -26 and 20 count as -13 and 10 cycles.
+    assert scores["nasa_score"] == approx(2 * (math.e - 1))
 
 
 def test_a_running_unit_counts_only_against_predictions_that_it_outlived():

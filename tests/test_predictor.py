@@ -140,7 +140,7 @@ def test_a_missing_column_is_named(predictor, pumps):
         ),
     ],
 )
-def test_a_doubt_shows_in_the_note_of_its_unit_alone(predictor, pumps, change, note):
+def test_a_warning_shows_in_the_note_of_its_unit_alone(predictor, pumps, change, note):
     table = pd.concat([change(pumps[pumps["unit"] == 1]), pumps[pumps["unit"] > 1]])
     assert predictor.predict(table)["note"].tolist() == [note, "", "", "", ""]
 

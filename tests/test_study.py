@@ -190,7 +190,7 @@ def test_the_interval_covers_the_truth_whether_units_or_seeds_make_the_noise(
     for _ in range(trials):  # two variants that are equally good on the population of units
         luck = rng.normal(0, by_unit, (2, 100))
         differences = []
-        pulls = []
+        influences = []
         for _ in range(5):
             units = rng.permutation(100)[:held_out]
             counts = np.ones(held_out)
@@ -198,12 +198,13 @@ def test_the_interval_covers_the_truth_whether_units_or_seeds_make_the_noise(
                 luck[:, units] + rng.normal(0, by_seed, (2, 1)) + rng.normal(0, 0.1, (2, held_out))
             )
             differences.append(np.sqrt(errors[0].mean()) - np.sqrt(errors[1].mean()))
-            pulls.append(np.full(100, np.nan))
-            pulls[-1][units] = influence(errors[0], counts, is_rmse=True) - influence(
+            influences.append(np.full(100, np.nan))
+            influences[-1][units] = influence(errors[0], counts, is_rmse=True) - influence(
                 errors[1], counts, is_rmse=True
             )
         covered += (
-            paired_interval(np.array(differences), pd.DataFrame(pulls)).verdict == "inconclusive"
+            paired_interval(np.array(differences), pd.DataFrame(influences)).verdict
+            == "inconclusive"
         )
     assert 0.91 <= covered / trials <= 0.995
 

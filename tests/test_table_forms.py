@@ -13,6 +13,7 @@ from lightning_rul import CMAPSSDataModule, FleetDataModule
 from lightning_rul.data.simulator import simulate_fleet
 from lightning_rul.errors import UserError
 from lightning_rul.tables import file_format, infer
+from lightning_rul.tables.infer.reasons import Reason
 from lightning_rul.tables.names import key
 
 CLEAN = (
@@ -292,9 +293,9 @@ def test_every_real_copy_of_fd001_gives_nasas_values(name, labelled, leaks, tabl
     varying = [column.tolist() for column in nasa.readings.T if len(column.unique()) > 1]
     assert sorted(data.fleet.readings.T.tolist()) == sorted(varying)
     assert_identical((data.fleet.age, data.fleet.rul), (nasa.age, nasa.rul))
-    assert [
-        name for name, reason in data.training_table.left_out.items() if "answer" in str(reason)
-    ] == leaks
+    leaking = {Reason.NAMED_AS_RUL, Reason.NAMED_AS_FAILURE, Reason.LEAKS, Reason.MAY_LEAK}
+    left_out = data.training_table.left_out
+    assert [name for name, why in left_out.items() if why.reason in leaking] == leaks
 
 
 def test_real_batteries_with_mixed_encodings_and_headers(tables):

@@ -50,7 +50,7 @@ def test_windows_stay_within_their_unit_and_pad_with_its_first_row():
 
 
 def test_labels_end_at_0_are_capped_and_give_the_health_state():
-    windows, rul, exact, health = map(
+    windows, rul, observed, health = map(
         torch.cat, zip(*(batch[:4] for batch in batches(ramps(200, 3))), strict=True)
     )
     left = windows[:, -1, 0]
@@ -59,13 +59,13 @@ def test_labels_end_at_0_are_capped_and_give_the_health_state():
     assert health.tolist() == [
         0 if value > 80 else 1 if value > 30 else 2 for value in left.tolist()
     ]
-    assert exact.all()
+    assert observed.all()
 
 
 def test_a_running_unit_is_exact_only_where_it_ran_on_for_a_whole_cap():
     running = replace(ramps(200), failed=torch.tensor([False]))
-    windows, _, exact, _, censored, last = map(torch.cat, zip(*batches(running), strict=True))
-    assert exact.tolist() == (windows[:, -1, 0] >= 125).tolist()
+    windows, _, observed, _, censored, last = map(torch.cat, zip(*batches(running), strict=True))
+    assert observed.tolist() == (windows[:, -1, 0] >= 125).tolist()
     assert censored.all()
     assert last[:, :, 0].unique(dim=0).tolist() == [[3, 2, 1, 0]]
 
@@ -196,7 +196,7 @@ def test_a_stretched_life_still_ends_in_its_failure_and_counts_whole_cycles():
     )
 
 
-def test_cut_lives_keep_their_labels_and_some_pose_as_new():
+def test_cut_lives_keep_their_labels_and_some_restart_their_age():
     fleet = augmented(ramps(*[100] * 2000), cut=0.35, renumber=0.3)
     cut = fleet.lengths < 100
     assert_identical(fleet.rul, fleet.readings[:, 0])

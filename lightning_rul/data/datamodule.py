@@ -309,7 +309,7 @@ class WindowDataModule(pl.LightningDataModule, ABC):
         return EvaluationBatches(held_out, request.preprocessor, self._placement(), request.window)
 
     def _request(self) -> DataRequest:
-        """Lightning gives its loader hooks no arguments, so they read the trainer's model's."""
+        """The request of the model in training. Lightning gives its loader hooks no arguments."""
         model = self.trainer.lightning_module if self.trainer else None
         return getattr(model, "data_request", None) or self.default_request
 

@@ -16,7 +16,7 @@ CUT_LIVES = 200
 CUT_STRIDE = 6  # rows between the predictions in a partial record
 
 
-class Records(NamedTuple):
+class Cuts(NamedTuple):
     """Which part of which life each of R records is. Every field is [R]."""
 
     life: Tensor
@@ -68,10 +68,10 @@ class HeldOut:
         return self.fleet.life[rows] < self.whole_lives
 
 
-def _choose_records(fleet: Fleet, lives_to_cut: Tensor, ages_known: bool) -> Records:
+def _choose_records(fleet: Fleet, lives_to_cut: Tensor, ages_known: bool) -> Cuts:
     """Each life whole, and then `CUTS` records of each to cut, which start all along it."""
     lives = torch.arange(len(fleet.units))
-    whole = Records(
+    whole = Cuts(
         life=lives,
         skip=torch.zeros_like(lives),
         keep=fleet.lengths,
@@ -81,16 +81,16 @@ def _choose_records(fleet: Fleet, lives_to_cut: Tensor, ages_known: bool) -> Rec
     number = torch.arange(len(cut))
     jitter = torch.rand(len(cut), generator=torch.Generator().manual_seed(0))
     start_share = (number % CUTS + jitter) / CUTS
-    partial = Records(
+    partial = Cuts(
         life=cut,
         skip=(start_share * fleet.lengths[cut]).long(),
         keep=torch.full_like(cut, LONG_RECORD_ROWS),
         as_new=(number % 3 == 0) | (not ages_known),
     )
-    return Records(*map(torch.cat, zip(whole, partial, strict=True)))
+    return Cuts(*map(torch.cat, zip(whole, partial, strict=True)))
 
 
-def _cut(lives: PreparedFleet, records: Records, raw: Fleet, source_rows: Tensor) -> PreparedFleet:
+def _cut(lives: PreparedFleet, records: Cuts, raw: Fleet, source_rows: Tensor) -> PreparedFleet:
     """The `records` of prepared `lives`. `source_rows` are where the `raw` records' rows were."""
     rows = lives.given[source_rows]
     start = rows[raw.first]

@@ -46,9 +46,19 @@ def _cluster(points: np.ndarray, count: int) -> tuple[np.ndarray, float]:
 
     # On several threads the sums come in any order, and a busy machine makes each fit slow.
     with _thread_pools().limit(limits=1):
-        kmeans = KMeans(count, n_init=3, random_state=0).fit(points.astype(np.float64))
+        kmeans = KMeans(count, init=_spread_out(points, count), n_init=1)
+        kmeans.fit(points.astype(np.float64))
     total = len(points) * points.var(0, dtype=np.float64).sum()
     return kmeans.cluster_centers_.astype(points.dtype), kmeans.inertia_ / total
+
+
+def _spread_out(points: np.ndarray, count: int) -> np.ndarray:
+    """Starting points far from each other. The library's random ones can miss a rare condition."""
+    chosen = points[:1]
+    for _ in range(count - 1):
+        distance = np.square(points[:, None] - chosen).sum(2).min(1)
+        chosen = np.vstack([chosen, points[distance.argmax()]])
+    return chosen
 
 
 @cache

@@ -125,7 +125,9 @@ class Preprocessor(nn.Module):
 
     def prepare_fleet(self, fleet: Fleet) -> PreparedFleet:
         """`prepare` a whole raw fleet on the host, block by block."""
-        z, age, steps = [], [], []
+        z = []
+        age = []
+        steps = []
         for lives in fleet.blocks(BLOCK_ROWS):
             block = fleet.take(lives).to(self.origin.device)
             timing = self.timing(block.age, block.position)

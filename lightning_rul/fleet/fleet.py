@@ -118,7 +118,7 @@ class Fleet:
         )
 
     def restart_ages(self, selected: Tensor, at: float = 0.0) -> "Fleet":
-        """Restart the age of the `selected` lives ([U] bool, on the host) `at` that of new ones."""
+        """Make the `selected` lives ([U] bool, on the host) start at the age `at`."""
         shift = (self.age[self.first] - at) * self.send(selected)
         return replace(self, age=self.age - shift[self.life], end=self.end - shift)
 

@@ -34,6 +34,8 @@ class Targets:
 class Head(ABC):
     """A task's outputs, their loss, and what is read from them. It holds settings, not weights."""
 
+    task = "rul"  # or "health": the option under which `--help` lists a shipped head
+
     @abstractmethod
     def layers(self, width: int) -> nn.Module:
         """New layers on the backbone's features [B, width]. They are trained and saved."""

@@ -11,6 +11,8 @@ HEALTHY = HEALTH_STATES.index("healthy")
 class HealthHead(Head):
     """A logit for each health state, trained by cross-entropy."""
 
+    task = "health"
+
     def layers(self, width: int) -> nn.Module:
         return nn.Linear(width, len(HEALTH_STATES))
 

@@ -73,7 +73,9 @@ def _trace(predictor: Predictor, level: float) -> "torch.onnx.ONNXProgram":
         torch.zeros(EXAMPLE_ROWS, len(network.spec.columns)),
     )
     # The exporter gives notices about packages that are not needed.
-    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    logger = logging.getLogger("torch.onnx")
+    log_level = logger.level
+    logger.setLevel(logging.ERROR)
     try:
         with warnings.catch_warnings(action="ignore"):
             program = torch.onnx.export(
@@ -88,6 +90,8 @@ def _trace(predictor: Predictor, level: float) -> "torch.onnx.ONNXProgram":
         raise UserError(
             f"torch cannot export this network to ONNX: {error.__cause__ or error}"
         ) from error
+    finally:
+        logger.setLevel(log_level)
     assert program is not None
     return program
 

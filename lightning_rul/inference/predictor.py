@@ -14,7 +14,7 @@ from lightning_rul.fleet import Fleet
 from lightning_rul.inference.checks import Checks
 from lightning_rul.inference.predictions import Predictions
 from lightning_rul.inference.warnings import notes
-from lightning_rul.model.calibration import LEVEL, units_needed
+from lightning_rul.model.calibration import LEVEL, check_level
 from lightning_rul.model.checkpoint import Checkpoint
 from lightning_rul.model.network import Assessment, Outputs
 from lightning_rul.tables.file_format import FileFormat
@@ -70,7 +70,7 @@ class Predictor:
         self, records: Records, fleet: Fleet, every_cycle: bool, level: float
     ) -> Predictions:
         """The table of `predict`, with its warnings as data. `fleet` is that of `records`."""
-        units_needed(level)  # refuses a level that is none
+        check_level(level)
         timeline = records.lives.timeline
         rows = np.arange(len(fleet)) if every_cycle else np.flatnonzero(timeline.is_latest)
         timing = self.network.preprocessor.timing(fleet.age, fleet.position)

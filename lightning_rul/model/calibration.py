@@ -54,9 +54,14 @@ class Calibration(nn.Module):
         return (prediction - width).clamp(min=0), (prediction + width).clamp(max=1)
 
 
+def check_level(level: float) -> None:
+    """Refuse a `level` that no interval can have."""
+    require(0 < level < 1, f"level must lie between 0 and 1, such as 0.9 for 90%, not {level}.")
+
+
 def units_needed(level: float) -> int:
     """The fewest calibration units with which an interval can promise `level`."""
-    require(0 < level < 1, f"level must lie between 0 and 1, such as 0.9 for 90%, not {level}.")
+    check_level(level)
     return math.ceil(level / (1 - level) - 1e-9)
 
 

@@ -68,7 +68,10 @@ class Checkpoint:
 
     @classmethod
     def read(cls, path: str | Path, name: str = BEST) -> "Checkpoint":
-        """The checkpoint at `path`, or the newest `name` under that folder. This runs no code."""
+        """The checkpoint at `path`, or the newest `name` under that folder. This runs no code.
+
+        A run that died between its first two saves has only a best.ckpt, which then serves as both.
+        """
         path = _find(Path(path).expanduser(), name)
         file = verified(path.read_bytes(), path)
         try:
@@ -129,7 +132,7 @@ def _find(path: Path, name: str) -> Path:
     )
     if not path.is_dir():
         return path
-    found = list(path.rglob(name))
+    found = list(path.rglob(name)) or list(path.rglob(BEST))
     require(
         found, f"There is no {name} under {path}. Train a model with `lightning-rul fit` first."
     )

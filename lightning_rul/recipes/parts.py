@@ -30,11 +30,15 @@ def _exported(module: ModuleType, base: type) -> list[str]:
     ]
 
 
+def _heads_for(task: str) -> list[str]:
+    return [name for name in _exported(heads, heads.Head) if getattr(heads, name).task == task]
+
+
 # The model's options that take a class, with the shipped ones for each.
 SLOTS = {
     "model.backbone": _exported(backbones, backbones.Backbone),
-    "model.rul_head": _exported(heads, heads.Head),
-    "model.health_head": _exported(heads, heads.Head),
+    "model.rul_head": _heads_for("rul"),
+    "model.health_head": _heads_for("health"),
     "model.weight_fn": _exported(losses, losses.Schedule),
     "model.error": _exported(losses, losses.RULError),
     "model.lam_hs": _exported(losses, losses.Balancer),

@@ -89,6 +89,8 @@ def _parse(
 ) -> Namespace:
     layers = in_order(options, stored)
     try:
+        if "print_config" in dict(layers):  # the parser would print before it meets a wrong option
+            stack(parser, [layer for layer in layers if not layer.only_prints])
         return stack(parser, layers)
     except ArgumentError as error:
         raise mistakes.explain(error, parser, layers) from error

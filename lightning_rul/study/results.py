@@ -14,6 +14,7 @@ from lightning_rul.study.statistics import Interval, influence, paired_interval
 
 RESULT = "result.json"
 FORMAT = 1
+RMSE_METRICS = ("rmse", "rmse_near_failure")  # the other metrics with units are sums
 
 RunResult = dict[str, Any]  # the content of a run's `RESULT`
 
@@ -104,6 +105,7 @@ def _compare(metric: str, pairs: list[Pair]) -> Interval:
 
 def _influence(result: RunResult, metric: str) -> pd.Series:
     totals = result["units"][metric]
-    values = influence(np.array(totals["sum"]), np.array(totals["count"]), is_rmse="rmse" in metric)
+    is_rmse = metric.partition("/")[2] in RMSE_METRICS
+    values = influence(np.array(totals["sum"]), np.array(totals["count"]), is_rmse)
     lives = result["labels"]["validation_lives"] if metric.startswith("val/") else None
     return pd.Series(values, lives)

@@ -14,13 +14,13 @@ from lightning_rul.callbacks import OneThread
 from lightning_rul.common.files import write_text
 from lightning_rul.errors import UserError
 from lightning_rul.metrics import Outcomes
-from lightning_rul.model.checkpoint import BEST, LAST, Checkpoint
+from lightning_rul.model.checkpoint import Checkpoint
 from lightning_rul.recipes.options import Option
 from lightning_rul.recipes.recipe import Recipe
 from lightning_rul.study.results import FORMAT, RESULT, RunResult
 from lightning_rul.training.evaluate import evaluate, log_test_scores
 from lightning_rul.training.fit import fit
-from lightning_rul.training.run_folder import CHECKPOINTS, read_curves
+from lightning_rul.training.run_folder import holds_run, read_curves
 from lightning_rul.training.trainer import quiet_lightning
 
 ERROR = "error.txt"
@@ -79,13 +79,12 @@ def _train_and_score(run: Run) -> RunResult:
     recipe = Recipe.read([*run.options, *own_options])
     recipe.seed_everything()
     model, data, trainer_options = recipe.build()
-    saved = [run.folder / CHECKPOINTS / name for name in (LAST, BEST)]
     fit(
         model,
         data,
         trainer_options,
         run_name=run.folder.name,
-        resume=next(filter(Path.exists, saved), None),
+        resume=run.folder if holds_run(run.folder) else None,
         cpu_bf16=recipe.settings.cpu_bf16,
         callbacks=[OneThread()],
         config=recipe.config,

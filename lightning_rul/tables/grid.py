@@ -8,7 +8,7 @@ import pandas as pd
 
 from lightning_rul.errors import require
 from lightning_rul.tables import nasa
-from lightning_rul.tables.names import key
+from lightning_rul.tables.names import is_unnamed, key
 
 SAMPLE_ROWS = 60  # in which the header is looked for
 
@@ -66,7 +66,7 @@ def tidy(table: pd.DataFrame, source: object, decimal: str | None) -> pd.DataFra
         # The header comes again where two exports were joined.
         is_header = (table.iloc[:, 0] == names[0]) & (table.iloc[:, 1] == names[1])
         keep_rows &= ~is_header.to_numpy(bool, na_value=False)
-    has_name = np.array([not name.startswith("unnamed ") for name in names], bool)
+    has_name = np.array([not is_unnamed(name) for name in names], bool)
     keep_columns = has_name | filled.any(0)
     if not (keep_rows.all() and keep_columns.all()):
         table = table.loc[keep_rows, keep_columns].reset_index(drop=True)

@@ -35,6 +35,11 @@ def stem(name: str) -> str:
     return key(re.sub(r"(?<=.)[(\[][^(\[]*[)\]]\s*$", "", unicodedata.normalize("NFKC", name)))
 
 
+def is_unnamed(name: str) -> bool:
+    """Whether `name` stands for an empty header cell, here or in a file that pandas wrote."""
+    return name.casefold().startswith("unnamed")
+
+
 def natural(name: str) -> list[tuple[int, str]]:
     """A sort key that puts "pump 2" before "pump 10"."""
     parts = re.findall(r"[0-9]+|[^0-9]+", name)

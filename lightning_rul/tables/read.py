@@ -1,4 +1,8 @@
-"""Reading a table by a schema. Nothing here guesses what a column means."""
+"""Reading a table by a schema.
+
+No role is inferred from a column's values here. A column is found by its name in the schema or, if
+the table lacks that, by a usual name for its role.
+"""
 
 from dataclasses import dataclass, replace
 
@@ -83,7 +87,7 @@ def read_records(source: Source, form: FileFormat, schema: Schema, labels: bool)
     schema = _with_label_columns(columns_of(table), schema, labels)
     timeline = read_timeline(table, schema)
     if schema.rul_column and np.isnan(timeline.numbers(schema.rul_column)).all():
-        schema = replace(schema, rul_column=None)  # it waits for the predictions
+        schema = replace(schema, rul_column=None)  # an empty column holds no labels
     return Records(find_lives(timeline, schema), schema)
 
 

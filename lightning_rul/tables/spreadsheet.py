@@ -8,7 +8,8 @@ import pyarrow.csv
 
 from lightning_rul.common.files import atomic
 
-FORMULA = r"^(?![+-]\d*\.?\d+$)(?=\s*[=+\-@]|[\t\r])"  # a signed number is none
+# A signed number is not a formula.
+FORMULA = r"^(?![+-]\d*\.?\d+$)(?=\s*[=+\-@]|[\t\r])"
 
 
 def write_csv(table: pd.DataFrame, path: str | Path) -> None:

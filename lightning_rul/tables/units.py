@@ -37,7 +37,7 @@ def read_units(table: pd.DataFrame, column: str | None, time: np.ndarray | None)
 
 def content_columns(table: pd.DataFrame) -> list[str]:
     """The columns in which two copies of a row agree."""
-    return [name for name in columns_of(table) if not name.casefold().startswith("unnamed")]
+    return [name for name in columns_of(table) if not names.is_unnamed(name)]
 
 
 def _named_units(table: pd.DataFrame, column: str, time: np.ndarray | None) -> pd.Series:

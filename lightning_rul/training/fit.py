@@ -19,7 +19,14 @@ from lightning_rul.losses import LinearDecay
 from lightning_rul.model.checkpoint import LAST, Checkpoint
 from lightning_rul.training.logger import RunLogger
 from lightning_rul.training.module import DualTaskModule
-from lightning_rul.training.run_folder import CHECKPOINTS, CONFIG, claim, folder_of, new_folder
+from lightning_rul.training.run_folder import (
+    CHECKPOINTS,
+    CONFIG,
+    claim,
+    folder_of,
+    holds_run,
+    new_folder,
+)
 from lightning_rul.training.trainer import TrainerOptions, as_list, make_trainer
 
 WITHOUT_RECIPE = "# Trained from Python, so only the data's settings are known.\n"
@@ -55,7 +62,8 @@ def fit(
         data: Its data.
         trainer_options: Arguments of Lightning's `Trainer`, such as `max_epochs`.
         run_name: The run's folder in `default_root_dir`. None: a new one, or that of `resume`.
-        resume: A checkpoint to carry on from, or a folder: the newest last.ckpt under it.
+        resume: A checkpoint to carry on from, or a folder: the newest last.ckpt under it. As in
+            Lightning, its optimiser and schedule carry on with their stored settings.
         cpu_bf16: Whether to use bf16 also on a CPU that has it, unless a precision is given.
         callbacks: More callbacks, beside those in `trainer_options`.
         config: The recipe that made these arguments, for config.yaml and the checkpoints.
@@ -116,7 +124,7 @@ def _own_folder(
     carries_on = resumed_folder is not None and resumed_folder.resolve() == folder.resolve()
     with claim(folder):
         # Only the claim's holder can be sure that no other run is about to save here.
-        if not carries_on and any(folder.glob(f"{CHECKPOINTS}/*.ckpt")):
+        if not carries_on and holds_run(folder):
             raise UserError(
                 f"{folder} holds a run. Choose another --run_name, or resume: --ckpt_path {folder}"
             )

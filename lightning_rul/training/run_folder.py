@@ -48,6 +48,11 @@ def claim(folder: Path) -> Iterator[None]:
         lock.release()
 
 
+def holds_run(folder: Path) -> bool:
+    """Whether a run has saved a checkpoint in `folder`."""
+    return any(folder.glob(f"{CHECKPOINTS}/*.ckpt"))
+
+
 def folder_of(checkpoint: Path) -> Path | None:
     """The run folder that `checkpoint` lies in, if it is still in one."""
     parent = checkpoint.absolute().parent

@@ -118,7 +118,7 @@ def _judge(timeline: Timeline, name: str, rows: np.ndarray, leaks: LeakFinder | 
         return Verdict(LeftOut(Reason.CONSTANT), constant=constant)
     if np.ptp(values) == len(values) - 1 and (np.diff(np.sort(values)) == 1).all():
         return Verdict(LeftOut(Reason.ROW_NUMBERS))
-    if name.casefold().startswith("unnamed"):
+    if names.is_unnamed(name):
         return Verdict(LeftOut(Reason.UNNAMED))
     if len(categories) == len(timeline.units) > 2:
         pairs = pd.DataFrame({"unit": timeline.unit[rows], "value": values}).drop_duplicates()

@@ -9,7 +9,7 @@ from lightning_rul.errors import require
 from lightning_rul.tables import names
 from lightning_rul.tables.schema import ROW_ORDER, SECONDS, Schema, TimeUnit
 from lightning_rul.tables.sources import columns_of
-from lightning_rul.tables.timeline import Timeline, is_row_order
+from lightning_rul.tables.timeline import Timeline, is_row_order, seconds_since_first
 from lightning_rul.tables.units import read_units
 from lightning_rul.tables.values import is_dates, to_dates, to_numbers
 
@@ -78,7 +78,7 @@ def is_age(timeline: Timeline, schema: Schema) -> bool:
 
 
 def _unit_of_dates(dates: pd.Series) -> TimeUnit:
-    seconds = (dates - dates.min()).dt.total_seconds().to_numpy(float)
+    seconds = seconds_since_first(dates, day_first=None)
     # Whole days may still be an hour off, where the clocks changed.
     on_a_whole_day = np.abs((seconds + DAY / 2) % DAY - DAY / 2) <= HOUR
     return "days" if on_a_whole_day.mean() > 0.5 and np.nanmax(seconds) > HOUR else "hours"
