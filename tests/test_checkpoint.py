@@ -21,9 +21,10 @@ from helpers import (
     trainer,
     weights,
 )
+from pytorch_lightning.plugins import AsyncCheckpointIO
 from torch.utils.serialization import config as serialization
 
-from lightning_rul import DualTaskModule, Predictor
+from lightning_rul import DualTaskModule, Predictor, SimulatedDataModule
 from lightning_rul.data.simulator import simulate_fleet
 from lightning_rul.errors import UserError
 from lightning_rul.model.checkpoint import FORMAT, Checkpoint
@@ -109,7 +110,9 @@ def test_every_command_refuses_a_damaged_checkpoint(command, damaged, refused):
         Predictor.load,
         DualTaskModule.load_from_checkpoint,
         lambda path: DualTaskModule.load_from_checkpoint(io.BytesIO(Path(path).read_bytes())),
+        SimulatedDataModule.load_from_checkpoint,
         lambda path: train(ckpt_path=path),
+        lambda path: train(ckpt_path=path, plugins=[AsyncCheckpointIO()]),
         lambda path: trainer().test(DualTaskModule(), tiny_data(), ckpt_path=path),
     ],
 )

@@ -350,9 +350,11 @@ def test_shipped_configs_train_in_every_precision(config, precision, tmp_path):
         (f"fit {TINY} --trainer.max_epochs -3", "max_epochs"),
         (f"fit {TINY} --trainer.max_epochs 0", "max_epochs"),
         (f"fit {TINY} --seed_everything -1", "must be from 0"),
+        (f"fit {TINY} --epochs 3", "--trainer.max_epochs?"),
+        (f"fit {TINY} --data.thresholds 80 30", "'[a, b]'"),
         (f"fit {TINY} --trainer.epochs 3", "--trainer.max_epochs?"),
         (f"fit {TINY} --model.weight_fn.wmax 3", "Did you mean --model.weight_fn.w_max"),
-        (f"fit {TINY} --model.weight_fn quadratic", "like mine.quadratic"),
+        (f"fit {TINY} --model.weight_fn quadratic", "like mine.MyPart"),
         (f"fit {TINY} --model.backbone LSTM", "PlainLSTM"),
         (f"fit {TINY} --trainer.precision fp16", "Choose 32-true"),
         ("fit --config w_max.yaml", "lightning-rul study --config w_max.yaml"),
@@ -383,6 +385,28 @@ def test_a_gpu_that_is_not_there_is_named(refused):
 
 def backbone_settings(options):
     return recipe(options).build().model.make_backbone(3).arguments
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("model: {backbone: PooledMPL}", "Choose one of TCN"),
+        ("model: {lam_hs: 0.2, lam_h: 1, diagnostics: false}", "Did you mean --model.lam_hs?"),
+        ("data: {table: pumps.csv}", "add --config fleet.yaml"),
+        ("data: {init_args: {units: x}, class_path: SimulatedDataModule}", "units cannot be x"),
+        ("trainer: {max_epochs: ten}", "--trainer.max_epochs cannot be ten"),
+    ],
+)
+def test_a_mistake_in_a_config_gets_the_message_of_its_option(text, message, refused):
+    Path("bad.yaml").write_text(text)
+    printed = refused("fit --config bad.yaml")
+    assert "In bad.yaml: " in printed
+    assert message in printed
+    assert len(printed.splitlines()) <= 3
+
+
+def test_a_name_that_looks_like_a_wrong_date_is_text():
+    assert recipe("--run_name 2024-06-31").settings.run_name == "2024-06-31"
 
 
 def test_print_config_refuses_a_misspelt_option(refused):

@@ -7,7 +7,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 import torch
-from helpers import run, tiny_data, train
+from helpers import altered, run, tiny_data, train
 from pytest import approx
 
 from lightning_rul import DualTaskModule, Predictor, read_curves
@@ -108,3 +108,12 @@ def test_the_first_sample_predicts_as_it_did_and_resumes():
     run(f"fit --ckpt_path {stored}/model.ckpt --trainer.max_epochs 3")
     assert list(read_curves("runs/simulated_0")["train/loss"].index) == list(range(20, 30))
     assert content("runs/simulated_0/checkpoints/last.ckpt")["global_step"] == 30
+
+
+def test_a_released_run_that_named_a_removed_callback_resumes():
+    removed = [{"class_path": "lightning_rul.callbacks.KeepMemory"}]
+    checkpoint = altered(
+        Path("run"), lambda own: own["config"]["trainer"].update(callbacks=removed)
+    )
+    run(f"fit --ckpt_path {checkpoint} --trainer.max_epochs 3")
+    assert read_curves("runs/simulated_0")["train/loss"].index[-1] == 29

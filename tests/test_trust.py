@@ -4,19 +4,23 @@ import contextlib
 import copy
 import os
 import pickle
+import shlex
+import shutil
 import sys
 from pathlib import Path
 
 import fsspec
 import pytest
 import torch
-from helpers import SMALL, TINY, altered, recipe, run, tiny_data, train, trainer
+from helpers import SMALL, TINY, altered, finish, recipe, run, start, tiny_data, train, trainer
 from pytest import approx
 from torch import nn
 
-from lightning_rul import DualTaskModule, Predictor
+from lightning_rul import DualTaskModule, Predictor, SimulatedDataModule
+from lightning_rul.cli.own_code import allow_own_code
 from lightning_rul.errors import UserError
 from lightning_rul.model.checkpoint import KEY
+from lightning_rul.recipes.options import read_options
 from lightning_rul.recipes.parser import make_parser
 from lightning_rul.recipes.parts import ALLOWED_PATHS, SLOTS
 from lightning_rul.recipes.stacking import by_option
@@ -120,20 +124,18 @@ def test_an_option_that_may_hold_any_text_imports_nothing():
             slot = "scheduler" if "lr_scheduler" in path else "optimizer"
             starts.append([f"--model.{slot}={path}"])
     tried = set()
-    for start in starts:
-        owner = start[0].partition("=")[0] if start else "--trainer"
-        settings = parser.parse_args(start, _skip_validation=True).as_dict()
+    for first in starts:
+        owner = first[0].partition("=")[0] if first else "--trainer"
+        settings = parser.parse_args(first, _skip_validation=True).as_dict()
         names = [f"--{name}".removeprefix(f"{owner}.") for name in by_option(settings)]
         for name in TEXT_OPTIONS.intersection(names):
             tried.add(name)
             for text in (payload for payload in PAYLOADS if isinstance(payload, str)):
                 with contextlib.suppress(Exception):
-                    parser.instantiate(parser.parse_args([*start, f"{owner}.{name}={text}"]))
-                assert not Path("ran").exists(), (start, name, text)
-    assert tried >= TEXT_OPTIONS - {
-        "log_key_prefix",
-        "adjust_lr_fn",
-    }  # newer than our lowest bounds
+                    parser.instantiate(parser.parse_args([*first, f"{owner}.{name}={text}"]))
+                assert not Path("ran").exists(), (first, name, text)
+    newer_than_our_lower_bounds = {"log_key_prefix", "adjust_lr_fn"}
+    assert tried >= TEXT_OPTIONS - newer_than_our_lower_bounds
 
 
 @pytest.mark.parametrize(
@@ -145,6 +147,8 @@ def test_an_option_that_may_hold_any_text_imports_nothing():
         lambda own: own["config"]["model"].update(weight_fn="lightning_rul.common.files.os.getcwd"),
         lambda own: own["config"]["trainer"].update({"callbacks+": {"class_path": THEIRS}}),
         lambda own: own["config"]["trainer"].update(model_registry="theirs"),
+        lambda own: own["config"]["trainer"].update(strategy="deepspeed"),
+        lambda own: own["config"]["trainer"].update(precision="transformer-engine"),
     ],
 )
 def test_a_resume_imports_nothing_of_the_checkpoints_choice(tiny_run, refused, change):
@@ -197,6 +201,59 @@ def test_a_checkpoint_cannot_declare_itself_trusted(tiny_run):
     with pytest.raises(UserError, match="trust=True"):
         DualTaskModule.load_from_checkpoint("theirs.ckpt")
     assert not Path("ran").exists()
+
+
+@pytest.mark.parametrize(
+    ("cls", "arguments"),
+    [
+        (DualTaskModule, {"weight_fn": THEIRS}),
+        (SimulatedDataModule, {"augmentation": {"class_path": THEIRS}}),
+    ],
+)
+def test_stored_hyperparameters_import_nothing(cls, arguments, tiny_run):
+    content = torch.load(tiny_run / "checkpoints/last.ckpt", weights_only=True)
+    instantiator = {"_instantiator": "pytorch_lightning.cli.instantiate_module"}
+    torch.save(content | {cls.CHECKPOINT_HYPER_PARAMS_KEY: arguments | instantiator}, "m.ckpt")
+    assert isinstance(cls.load_from_checkpoint("m.ckpt"), cls)
+    assert not Path("ran").exists()
+
+
+@pytest.mark.parametrize(
+    ("options", "imports"),
+    [
+        ("--ckpt_path best.ckpt --trust false --output best.json", False),
+        ("--config amnl.yaml --model.pretrained best.ckpt --model.lam_hs 0.5", False),
+        ("--model.optimizer torch.optim.Adam", False),
+        ("--ckpt_path best.ckpt --trust true", True),
+        ("--config received/part.yaml", True),
+        ("--model.backbone received/part.yaml", True),
+        (f"--trainer.callbacks+ '{{class_path: {THEIRS}}}'", True),
+    ],
+)
+def test_the_working_folder_is_importable_only_if_the_user_may_name_code(options, imports):
+    for name in ("best.ckpt", "best.py", "amnl.py"):
+        Path(name).touch()
+    sys.path.remove(os.getcwd())
+    allow_own_code(read_options(shlex.split(options)))
+    assert (os.getcwd() in sys.path) == imports
+
+
+def test_a_package_that_lightning_looks_for_is_not_taken_from_a_received_folder(tiny_run):
+    shutil.copytree(tiny_run, "run")
+    Path("run/torch_xla.py").write_text(f"open({os.path.abspath('ran')!r}, 'w').close()")
+    os.chdir("run")
+    program = [sys.executable, "-P", "-m", "lightning_rul"]  # as the installed command starts
+    finish(start("fit --ckpt_path . --trainer.max_epochs 3", program))
+    assert not Path("../ran").exists()
+
+
+@pytest.mark.parametrize(
+    "path", ["lightning_rul.losses.linear_decay_weight", "lightning_rul.losses.schedules.Step"]
+)
+def test_a_shipped_part_under_its_full_path_resumes_without_trust(path):
+    run(f"fit {TINY} --model.weight_fn {path} --trainer.max_epochs 1")
+    run("fit --ckpt_path runs --trainer.max_epochs 2")
+    assert Predictor.load("runs/simulated_0/checkpoints/last.ckpt").checkpoint.step == 20
 
 
 def test_an_object_in_a_checkpoint_is_never_unpickled(tiny_run, refused):

@@ -1,7 +1,6 @@
 """The `lightning-rul` program. A command's code is imported only when it runs."""
 
 import argparse
-import os
 import sys
 from importlib import import_module
 from typing import NamedTuple
@@ -50,8 +49,6 @@ def main(args: list[str] | None = None) -> None:
         commands.add_parser(name, help=command.purpose)
     name = parser.parse_args(args[:1]).command
     run = getattr(import_module(f"{__name__}.{COMMANDS[name].module}"), name)
-    if os.getcwd() not in sys.path:  # for a user's own parts in the working folder
-        sys.path.append(os.getcwd())
     try:
         run(args[1:])
     except UserError as error:

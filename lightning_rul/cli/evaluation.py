@@ -3,12 +3,10 @@
 import json
 
 from lightning_rul.cli import console
+from lightning_rul.cli.training import read_recipe
 from lightning_rul.common.files import check_output, write_text
 from lightning_rul.errors import UserError
-from lightning_rul.recipes.options import read_options
-from lightning_rul.recipes.recipe import Recipe
 from lightning_rul.training.evaluate import Stage, evaluate, log_test_scores
-from lightning_rul.training.trainer import quiet_lightning
 
 
 def validate(args: list[str]) -> None:
@@ -22,8 +20,7 @@ def test(args: list[str]) -> None:
 
 
 def _score(stage: Stage, args: list[str]) -> None:
-    quiet_lightning()
-    recipe = Recipe.read(read_options(args), stage)
+    recipe = read_recipe(args, stage)
     checkpoint = recipe.checkpoint
     if checkpoint is None:
         raise UserError(f"{stage} needs --ckpt_path: a checkpoint or a run.")

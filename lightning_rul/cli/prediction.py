@@ -6,6 +6,7 @@ from pathlib import Path
 from jsonargparse import ArgumentError, auto_cli
 
 from lightning_rul.cli import console
+from lightning_rul.cli.own_code import allow_own_code
 from lightning_rul.common.files import check_output
 from lightning_rul.common.formatting import format_number
 from lightning_rul.errors import UserError
@@ -25,7 +26,7 @@ def command(function: Callable[..., None]) -> Callable[[list[str]], None]:
     """`function` as a command that takes its parameters as options."""
 
     def run(args: list[str]) -> None:
-        read_options(args)  # refuses a value without an option, and an option without a value
+        allow_own_code(read_options(args))
         program = f"lightning-rul {function.__name__}"
         try:
             auto_cli(function, args, as_positional=False, prog=program, exit_on_error=False)

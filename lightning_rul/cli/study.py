@@ -9,8 +9,9 @@ from typing import Any
 import yaml
 
 from lightning_rul.cli import console
+from lightning_rul.cli.own_code import allow_own_code
 from lightning_rul.errors import require
-from lightning_rul.recipes.options import read_options
+from lightning_rul.recipes.options import Option, read_options
 from lightning_rul.study import Plan, Results, run_study
 from lightning_rul.study.summary import NOTE, difference_table, mean_table
 
@@ -25,6 +26,7 @@ def study(args: list[str]) -> None:
     plan = replace(plan, subsets=given.subsets or plan.subsets, seeds=given.seeds or plan.seeds)
     slurm = None if given.slurm is None else _slurm_parameters(given.slurm)
     options = read_options(for_every_run)
+    allow_own_code([Option("config", given.config), *options])
     results = run_study(plan, given.output, options, given.workers, slurm, progress=console.say)
     _show(results, given.output)
     if results.failures:

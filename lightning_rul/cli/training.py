@@ -10,6 +10,7 @@ from pytorch_lightning.utilities.exceptions import SIGTERMException
 
 from lightning_rul.callbacks import OneThread
 from lightning_rul.cli import console
+from lightning_rul.cli.own_code import allow_own_code
 from lightning_rul.common.files import check_output, write_text
 from lightning_rul.data.datamodule import WindowDataModule
 from lightning_rul.data.fleet import FleetDataModule
@@ -22,10 +23,17 @@ from lightning_rul.training.fit import fit as fit_model
 from lightning_rul.training.trainer import quiet_lightning
 
 
+def read_recipe(args: list[str], command: str) -> Recipe:
+    """The recipe in the `args` of `command`, with this process set up to carry it out."""
+    options = read_options(args)
+    allow_own_code(options)
+    quiet_lightning()
+    return Recipe.read(options, command)
+
+
 def fit(args: list[str]) -> None:
     """Train, then show the best validation results and the next commands."""
-    quiet_lightning()
-    recipe = Recipe.read(read_options(args), "fit")
+    recipe = read_recipe(args, "fit")
     recipe.seed_everything()
     model, data, trainer_options = recipe.build()
     if recipe.checkpoint:
@@ -56,8 +64,7 @@ def fit(args: list[str]) -> None:
 
 def inspect(args: list[str]) -> None:
     """Show what `fit` with these arguments would make of the data, and a table's schema."""
-    quiet_lightning()
-    recipe = Recipe.read(read_options(args), "inspect")
+    recipe = read_recipe(args, "inspect")
     recipe.seed_everything()
     data = recipe.build().data
     output = recipe.settings.output

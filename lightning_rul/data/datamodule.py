@@ -12,6 +12,7 @@ import pytorch_lightning as pl
 from torch import Tensor
 
 from lightning_rul.common.cycles import CRITICAL_RUL, DEGRADING_RUL, MAX_RUL, time_scale
+from lightning_rul.common.loading import SafeLoading
 from lightning_rul.data.evaluation_batches import EvaluationBatches
 from lightning_rul.data.held_out import HeldOut
 from lightning_rul.data.provenance import DataRequest, Provenance
@@ -32,7 +33,7 @@ from lightning_rul.tables.sources import Source
 WINDOW = 30
 
 
-class WindowDataModule(pl.LightningDataModule, ABC):
+class WindowDataModule(SafeLoading, pl.LightningDataModule, ABC):
     """Windowed, capped sequences with health labels. A subclass says where its fleet comes from.
 
     All that depends on a model comes as a `DataRequest`, so one data module serves any number of

@@ -8,13 +8,13 @@ from typing import Any
 import torch
 
 from lightning_rul import __version__
+from lightning_rul.common.archive import verified
 from lightning_rul.data.provenance import Provenance
 from lightning_rul.errors import UserError, require
 from lightning_rul.features.preprocessor import Preprocessor
 from lightning_rul.features.spec import FeatureSpec
 from lightning_rul.heads import Head
 from lightning_rul.model import parts
-from lightning_rul.model.archive import verified
 from lightning_rul.model.migrations import migrate
 from lightning_rul.model.network import BackboneFactory, RULNetwork
 

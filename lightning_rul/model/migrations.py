@@ -8,6 +8,8 @@ MOVED_CLASSES = {
     "lightning_rul.data.simulated.SimulatedDataModule": "lightning_rul.SimulatedDataModule",
     "lightning_rul.data.table.module.FleetDataModule": "lightning_rul.FleetDataModule",
 }
+# Callbacks that are gone, and that changed no result.
+REMOVED_CALLBACKS = [{"class_path": "lightning_rul.callbacks.KeepMemory"}]
 
 
 def migrate(stored: Any) -> Any:
@@ -18,4 +20,7 @@ def migrate(stored: Any) -> Any:
     class_path = migrated.get("class_path")
     if isinstance(class_path, str):
         migrated["class_path"] = MOVED_CLASSES.get(class_path, class_path)
+    callbacks = migrated.get("callbacks")
+    if isinstance(callbacks, list):
+        migrated["callbacks"] = [each for each in callbacks if each not in REMOVED_CALLBACKS]
     return migrated

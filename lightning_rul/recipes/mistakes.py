@@ -3,7 +3,7 @@
 import difflib
 import inspect
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from jsonargparse import ArgumentError, ArgumentParser
 
@@ -14,7 +14,7 @@ from lightning_rul.recipes.parts import SLOTS
 from lightning_rul.recipes.stacking import by_option, settings_in, stack
 
 LIST = "Write a list in quotes and brackets: '[a, b]'."
-OWN_PART = "name your own like mine.quadratic, for mine.py in this folder."
+OWN_PART = "name your own like mine.MyPart, for mine.py in this folder."
 ADVICE = {
     "trainer.precision": "Choose 32-true, bf16-mixed or 16-mixed.",
     "trainer.callbacks+": f"Give a callback's class, or {OWN_PART}",
@@ -25,18 +25,45 @@ ADVICE = {
 TABLE_OPTIONS = {f"data.{name}" for name in inspect.signature(FleetDataModule).parameters}
 
 
+class Mistake(NamedTuple):
+    """An `option` that raised `error`, the layers `before` it, and the settings that they give."""
+
+    option: Option
+    error: ArgumentError
+    before: list[Option]
+    known: dict[str, Any]
+
+
 def explain(error: ArgumentError, parser: ArgumentParser, layers: Sequence[Option]) -> UserError:
-    """The `error` of stacking `layers`, as a mistake in the first layer that does not parse."""
+    """The `error` of stacking `layers`, as a mistake in the first option that does not parse."""
     layers = [layer for layer in layers if not layer.only_prints]
-    for count in reversed(range(len(layers) + 1)):
+    mistake = _first_mistake(parser, [], layers)
+    if mistake is None:
+        return UserError(str(error))
+    if mistake.option.name != "config":
+        return UserError(_describe(mistake))
+
+    config = mistake.option.value
+    source = "the checkpoint's settings" if isinstance(config, dict) else config
+    options = [Option(*setting) for setting in settings_in(mistake.option).items()]
+    inner = _first_mistake(parser, mistake.before, options)
+    return UserError(f"In {source}: {_describe(inner) if inner else error}")
+
+
+def _first_mistake(
+    parser: ArgumentParser, before: list[Option], options: list[Option]
+) -> Mistake | None:
+    """The first of `options` from which on they do not parse, when they follow `before`."""
+    error = None
+    for count in reversed(range(len(options) + 1)):
+        layers = before + options[:count]
         try:
-            known = by_option(stack(parser, layers[:count]).as_dict())
-        except ArgumentError:
+            known = by_option(stack(parser, layers).as_dict())
+        except ArgumentError as raised:
+            error = raised
             continue
-        if count < len(layers):
-            return UserError("\n  ".join(_describe(error, layers[count], known)))
-        break
-    return UserError(str(error))
+        return Mistake(options[count], error, layers, known) if error else None
+    return None
 
 
 def root_cause(error: BaseException) -> BaseException:
@@ -46,22 +73,16 @@ def root_cause(error: BaseException) -> BaseException:
     return error
 
 
-def _describe(error: ArgumentError, culprit: Option, known: dict[str, Any]) -> list[str]:
-    if culprit.name == "config":
-        source = "the checkpoint's settings" if isinstance(culprit.value, dict) else culprit.value
-        unknown = [name for name in settings_in(culprit) if not _is_known(name, known)]
-        suggestions = [text for name in unknown if (text := _suggest(name, known))]
-        return [f"In {source}: {error}", *suggestions[:1]]
-    if not _is_known(culprit.name, known):
-        if culprit.name in TABLE_OPTIONS:
-            advice = "For your own table, add --config fleet.yaml."
-        else:
-            advice = _suggest(culprit.name, known) or "--print_config shows the options there are."
-        return [f"There is no option --{culprit.name} here.", advice]
-    lines = [f"--{culprit.name} cannot be {culprit.value}: {root_cause(error)}"]
-    if culprit.name in ADVICE:
-        lines.append(ADVICE[culprit.name])
-    return lines
+def _describe(mistake: Mistake) -> str:
+    name, value = mistake.option
+    if _is_known(name, mistake.known):
+        problem = f"--{name} cannot be {value}: {root_cause(mistake.error)}"
+        return f"{problem}\n  {ADVICE[name]}" if name in ADVICE else problem
+    if name in TABLE_OPTIONS:
+        advice = "For your own table, add --config fleet.yaml."
+    else:
+        advice = _suggest(name, mistake.known) or "--print_config shows the options there are."
+    return f"There is no option --{name} here.\n  {advice}"
 
 
 def _is_known(name: str, known: dict[str, Any]) -> bool:
@@ -73,5 +94,9 @@ def _is_known(name: str, known: dict[str, Any]) -> bool:
 
 
 def _suggest(name: str, known: dict[str, Any]) -> str | None:
-    near = difflib.get_close_matches(name, known, n=2, cutoff=0.8)
-    return f"Did you mean {' or '.join(f'--{option}' for option in near)}?" if near else None
+    """The options whose last parts are most like `name`."""
+    depth = name.count(".") + 1
+    by_ending = {".".join(option.split(".")[-depth:]): option for option in known}
+    endings = difflib.get_close_matches(name, by_ending, n=2, cutoff=0.75)
+    options = [f"--{by_ending[ending]}" for ending in endings]
+    return f"Did you mean {' or '.join(options)}?" if options else None

@@ -16,6 +16,11 @@ class Option(NamedTuple):
     value: Any
 
     @property
+    def is_on(self) -> bool:
+        """Whether it is a switch that is set, in any of YAML's spellings."""
+        return str(self.value).lower() in ("true", "yes", "on")
+
+    @property
     def only_prints(self) -> bool:
         """Whether it asks for a text in place of a run. Only such an option needs no value."""
         return self.name in ("help", "print_config") or self.name.endswith(".help")
@@ -30,7 +35,7 @@ def read_options(args: Sequence[str]) -> list[Option]:
         if not _is_name(argument):
             raise UserError(
                 f"{argument} follows no option. Each value has one before it, as in "
-                "--data.table FILE or --input FILE."
+                "--data.table FILE or --input FILE. A list goes in quotes: '[a, b]'."
             )
         flag, equals, value = argument.partition("=")
         option = Option(SHORT_NAMES.get(flag, flag.removeprefix("--")), value if equals else None)

@@ -59,16 +59,17 @@ _ALLOWED_KINDS: list[tuple[ModuleType, type]] = [
     (torch.optim, torch.optim.Optimizer),
     (torch.optim.lr_scheduler, torch.optim.lr_scheduler.LRScheduler),
 ]
-# Every import path that a checkpoint may name without being trusted.
+_ALLOWED: list[tuple[ModuleType, str]] = [
+    *((home, name) for home, base in _ALLOWED_KINDS for name in _exported(home, base)),
+    *((lightning_rul, name) for name in lightning_rul.DATA_MODULES),
+    *((pl.callbacks, name) for name in LIGHTNING_CALLBACKS),
+    (lightning_rul, "linear_decay_weight"),
+    (losses, "linear_decay_weight"),
+]
+# Every import path that a checkpoint may name without being trusted: where each of the above is
+# exported, and where it is defined.
 ALLOWED_PATHS = frozenset(
-    [
-        *(
-            f"{home.__name__}.{name}"
-            for home, base in _ALLOWED_KINDS
-            for name in _exported(home, base)
-        ),
-        *(f"lightning_rul.{name}" for name in lightning_rul.DATA_MODULES),
-        *(f"pytorch_lightning.callbacks.{name}" for name in LIGHTNING_CALLBACKS),
-        "lightning_rul.linear_decay_weight",
-    ]
+    f"{module}.{name}"
+    for home, name in _ALLOWED
+    for module in (home.__name__, getattr(home, name).__module__)
 )

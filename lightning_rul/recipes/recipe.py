@@ -51,7 +51,7 @@ class Recipe:
                 return cls(parser, settings, checkpoint=None)
             launch = settings.as_dict()  # a config has named the checkpoint
 
-        trust = yaml.safe_load(str(launch.get("trust"))) is True
+        trust = Option("trust", launch.get("trust")).is_on
         if command in EVALUATIONS:
             checkpoint = Checkpoint.read(launch["ckpt_path"], BEST)
             stored = evaluation_settings(checkpoint, trust)

@@ -57,7 +57,7 @@ def settings_in(layer: Option) -> dict[str, Any]:
         return by_option(read_config(layer.value) if isinstance(layer.value, Path) else layer.value)
     try:
         value = yaml.safe_load(layer.value) if isinstance(layer.value, str) else layer.value
-    except yaml.YAMLError:
+    except (yaml.YAMLError, ValueError):  # the second for text that looks like a wrong date
         value = layer.value
     return by_option({layer.name: value})
 
@@ -65,7 +65,8 @@ def settings_in(layer: Option) -> dict[str, Any]:
 def by_option(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     """Nested `settings` under the dotted names that users type. A class stands as its path."""
     flat: dict[str, Any] = {}
-    for key, value in settings.items():
+    for key in sorted(settings, key=lambda key: key != "class_path"):
+        value = settings[key]
         steps = f"{prefix}.{key}".split(".")
         name = ".".join(step for step in steps if step not in ("", "class_path", "init_args"))
         if isinstance(value, Mapping):
@@ -92,4 +93,5 @@ def _as_argument(option: Option) -> str:
         return f"--{name}"
     if isinstance(value, str | Path):
         return f"--{name}={value}"
-    return f"--{name}={yaml.safe_dump(value) if name == 'config' else json.dumps(value)}"
+    text = yaml.safe_dump(value) if name == "config" else json.dumps(value, default=str)
+    return f"--{name}={text}"

@@ -7,12 +7,12 @@ wherever an option can take a class. So stored settings may hold only what is li
 from pathlib import Path
 from typing import Any
 
-from pytorch_lightning.accelerators import AcceleratorRegistry
 from pytorch_lightning.strategies import StrategyRegistry
 
 from lightning_rul.errors import UserError
 from lightning_rul.model.parts import HOW_TO_TRUST
 from lightning_rul.recipes.parts import ALLOWED_PATHS
+from lightning_rul.training.network_module import PRECISIONS
 
 # The options of the allowed classes that take text and never a class, so that any text is safe.
 TEXT_OPTIONS = frozenset(
@@ -22,17 +22,18 @@ TEXT_OPTIONS = frozenset(
         *("unit_column", "time_column", "rul_column", "failed_column", "overhaul_column"),
         *("failed_when", "time_unit", "decimal", "sheet", "encoding"),
         # the trainer
-        *("devices", "precision", "max_time", "val_check_interval"),
+        *("devices", "max_time", "val_check_interval"),
         *("deterministic", "gradient_clip_algorithm"),
         # callbacks, optimisers and schedules
         *("monitor", "mode", "duration", "interval", "logging_interval", "log_key_prefix"),
         *("threshold_mode", "anneal_strategy", "scale_mode", "line_search_fn", "adjust_lr_fn"),
     ]
 )
-# The options that take a class or a word, with their words.
+# The options whose other words import a class, or an optional package.
 WORDS = {
-    "accelerator": {"auto", "gpu", *AcceleratorRegistry},
-    "strategy": {"auto", *StrategyRegistry},
+    "accelerator": {"auto", "cpu", "cuda", "gpu"},
+    "strategy": {"auto", *(name for name in StrategyRegistry if name.startswith("ddp"))},
+    "precision": {*PRECISIONS, "32", "bf16", "16"},
     "profiler": {"simple", "advanced", "pytorch"},
 }
 

@@ -2,16 +2,14 @@
 
 import io
 from collections.abc import Callable
-from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import torch
-from lightning_fabric.utilities.cloud_io import get_filesystem
 from pytorch_lightning.plugins import TorchCheckpointIO
 from torch.utils.serialization import config as serialization
 
 from lightning_rul.common.files import atomic
-from lightning_rul.model.archive import verified
+from lightning_rul.common.loading import open_verified
 
 
 class AtomicCheckpointIO(TorchCheckpointIO):
@@ -42,10 +40,3 @@ class AtomicCheckpointIO(TorchCheckpointIO):
     ) -> dict[str, Any]:
         """Load to the CPU and run no code, also from a URL, unless `weights_only` is False."""
         return torch.load(open_verified(path), "cpu", weights_only=weights_only is not False)
-
-
-def open_verified(source: str | Path | IO[bytes]) -> io.BytesIO:
-    """The checkpoint at a path or URL, or in an open file, if its checksums hold."""
-    if isinstance(source, str | Path):
-        return verified(get_filesystem(source).cat_file(str(source)), source)
-    return verified(source.read(), "The checkpoint")

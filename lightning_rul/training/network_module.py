@@ -1,5 +1,6 @@
 """A network's life in Lightning: it is built once the data is known, scored, saved and loaded."""
 
+import zipfile
 from pathlib import Path
 from typing import IO, Any, Self
 
@@ -9,6 +10,7 @@ from pytorch_lightning.plugins import TorchCheckpointIO
 from torch import Tensor
 
 from lightning_rul.backbones import PooledMLP
+from lightning_rul.common.loading import SafeLoading, open_verified
 from lightning_rul.data.datamodule import WindowDataModule
 from lightning_rul.data.evaluation_batches import EvaluationBatches
 from lightning_rul.data.provenance import DataRequest, Provenance
@@ -19,13 +21,13 @@ from lightning_rul.metrics import MaintenanceRule, Outcomes
 from lightning_rul.model.checkpoint import KEY, NETWORK, Checkpoint, own_entry
 from lightning_rul.model.network import BackboneFactory, Outputs, RULNetwork
 from lightning_rul.training import scoring
-from lightning_rul.training.checkpoint_io import AtomicCheckpointIO, open_verified
+from lightning_rul.training.checkpoint_io import AtomicCheckpointIO
 
 PRECISIONS = ("32-true", "bf16-mixed", "16-mixed")
 UNFAMILIAR_SHARE = 0.05  # of a fleet's rows, above which a scaling does not suit it
 
 
-class NetworkModule(pl.LightningModule):
+class NetworkModule(SafeLoading, pl.LightningModule):
     """All of `DualTaskModule` but the training itself."""
 
     network: RULNetwork
@@ -156,6 +158,8 @@ class NetworkModule(pl.LightningModule):
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         """Take the network from `checkpoint`."""
+        if self._stage is not None:
+            self._verify_for_other_plugin()
         self.restore(Checkpoint(checkpoint))
         if self._stage is not None:
             self.data.refuse_conflicts(self.network.spec)
@@ -164,13 +168,20 @@ class NetworkModule(pl.LightningModule):
             outside_network = {key: state[key] for key in state if not key.startswith(NETWORK)}
             checkpoint["state_dict"] = outside_network | self.network.state_dict(prefix=NETWORK)
 
+    def _verify_for_other_plugin(self) -> None:
+        """Check the checksums of a file that a checkpoint plugin of the user's has loaded."""
+        path = self.trainer.ckpt_path
+        is_checked = isinstance(self.trainer.strategy.checkpoint_io, AtomicCheckpointIO)
+        if path and not is_checked and zipfile.is_zipfile(path):
+            open_verified(path)
+
     @classmethod
     def load_from_checkpoint(
         cls, checkpoint_path: str | Path | IO[bytes], *args: Any, **kwargs: Any
     ) -> Self:
-        """As Lightning's, but the file's checksums must hold, and only the caller gives `trust`."""
+        """Load safely. Only the caller gives `trust`, and never the stored arguments."""
         kwargs.setdefault("trust", False)
-        return super().load_from_checkpoint(open_verified(checkpoint_path), *args, **kwargs)
+        return super().load_from_checkpoint(checkpoint_path, *args, **kwargs)
 
     def validation_step(self, batch: tuple[Tensor, Tensor]) -> None:
         """Predict in fp32, as `Predictor` does, so that scores and intervals hold for it."""
