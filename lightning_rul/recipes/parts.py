@@ -10,8 +10,6 @@ import lightning_rul
 from lightning_rul import backbones, callbacks, heads, losses, optim
 from lightning_rul.losses import balancers
 
-# Importing them lets the parser know them by their bare names.
-DATA_MODULES = [getattr(lightning_rul, name) for name in lightning_rul.DATA_MODULES]
 LIGHTNING_CALLBACKS = (
     "EarlyStopping",
     "GradientAccumulationScheduler",
@@ -67,7 +65,8 @@ _ALLOWED: list[tuple[ModuleType, str]] = [
     (losses, "linear_decay_weight"),
 ]
 # Every import path that a checkpoint may name without being trusted: where each of the above is
-# exported, and where it is defined.
+# exported, and where it is defined. Looking them up imports the data modules, and so lets the
+# parser know them by their bare names.
 ALLOWED_PATHS = frozenset(
     f"{module}.{name}"
     for home, name in _ALLOWED

@@ -121,21 +121,26 @@ def _own_folder(
     """The folder of the resumed run, the named one or a new one, which no other fit can enter."""
     resumed_folder = folder_of(resumed.path) if resumed else None
     folder = (resumed_folder or new_folder(root, label)) if name is None else root / name
-    carries_on = resumed_folder is not None and resumed_folder.resolve() == folder.resolve()
     with claim(folder):
         # Only the claim's holder can be sure that no other run is about to save here.
-        if not carries_on and holds_run(folder):
+        if not _carries_on(folder, resumed) and holds_run(folder):
             raise UserError(
                 f"{folder} holds a run. Choose another --run_name, or resume: --ckpt_path {folder}"
             )
         yield folder
 
 
+def _carries_on(folder: Path, resumed: Checkpoint | None) -> bool:
+    """Whether `folder` is that of the run that is resumed."""
+    resumed_folder = folder_of(resumed.path) if resumed else None
+    return resumed_folder is not None and resumed_folder.resolve() == folder.resolve()
+
+
 def _write_config(
     folder: Path, config: dict[str, Any] | None, data: WindowDataModule, resumed: Checkpoint | None
 ) -> None:
     name = CONFIG
-    if resumed and (folder / CHECKPOINTS).resolve() == resumed.path.parent.resolve():
+    if resumed and _carries_on(folder, resumed):
         name = f"config_from_step_{resumed.step}.yaml"
     if config is None:
         text = WITHOUT_RECIPE + yaml.safe_dump({"data": data.settings_to_store()}, sort_keys=False)
