@@ -103,10 +103,11 @@ def fit(
         if options.get("enable_progress_bar") is not False:
             own_callbacks.append(FitProgress())
         trainer.callbacks += own_callbacks  # type: ignore[attr-defined]
+        logger = RunLogger(folder or root, first_step=checkpoint.step if checkpoint else 0)
         if writes and options.get("logger") is not False:
-            logger = RunLogger(folder or root, first_step=checkpoint.step if checkpoint else 0)
             trainer.loggers = [logger, *as_list(options.get("logger"))]
         trainer.fit(model, datamodule=data, ckpt_path=checkpoint.path if checkpoint else None)
+        logger.first_step = None  # later loops of this trainer must not hide the steps just made
 
     if not (saves and folder):
         return FitResult(trainer, folder)
