@@ -86,11 +86,7 @@ class RULNetwork(nn.Module):
 
     def read(self, outputs: Outputs) -> dict[str, Tensor]:
         """What the heads read from their `outputs`. The RUL is not yet clamped."""
-        of_rul = self.heads["rul"].read(outputs.rul)
-        of_health = self.heads["health"].read(outputs.health)
-        for name in of_rul:
-            require(name not in of_health, f"Both heads give {name}. Rename one.")
-        return of_rul | of_health
+        return self.heads["rul"].read(outputs.rul) | self.heads["health"].read(outputs.health)
 
     def assess(self, outputs: Outputs, kind: Tensor, level: float = LEVEL) -> Assessment:
         """What users get from `outputs`, for records whose `RecordKind` is `kind` [B]."""
@@ -135,8 +131,13 @@ class RULNetwork(nn.Module):
     def _probe_heads(self, features: Tensor) -> list[str]:
         """The names of the heads' other values, or an error that says what a head must give."""
         self.eval()
-        values = self.read(self._outputs(features))
+        outputs = self._outputs(features)
         self.train()
+        of_rul = self.heads["rul"].read(outputs.rul)
+        of_health = self.heads["health"].read(outputs.health)
+        for name in of_rul:
+            require(name not in of_health, f"Both heads give {name}. Rename one.")
+        values = of_rul | of_health
         others = [name for name in values if name not in DEFAULT_HEADS]
         for name in others:
             require(name not in RESERVED_NAMES, f"A head gives {name}, which is taken. Rename it.")
