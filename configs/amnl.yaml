@@ -5,7 +5,7 @@ data:
   init_args:
     subset: FD001
 model:
-  backbone: PooledMLP
+  backbone: EnsembleMLP
   weight_fn:
     class_path: LinearDecay
     init_args:

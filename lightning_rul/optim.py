@@ -12,6 +12,8 @@ from lightning_rul.errors import require
 
 __all__ = ["FusedAdamW", "OneCycle", "WarmupPlateau"]
 
+OPEN_RISE = 50  # steps, in a run without a set length
+
 
 class FusedAdamW(torch.optim.AdamW):
     """AdamW on the fused kernel, in every precision and with clipping.
@@ -38,7 +40,8 @@ class FusedAdamW(torch.optim.AdamW):
 class OneCycle(LRScheduler):
     """A cosine rise from 1/25 of the optimiser's rate, then a cosine fall to 0 at the last step.
 
-    The length comes from the trainer, also on a resume, so a run can be made longer.
+    The length comes from the trainer, also on a resume, so a run can be made longer. A run
+    without a set length rises for 50 steps and then stays, and its weight average does the calming.
 
     Args:
         optimizer: The optimiser to schedule.
@@ -53,11 +56,12 @@ class OneCycle(LRScheduler):
         super().__init__(optimizer)
 
     def get_lr(self) -> list[Any]:
-        done = min(self.last_epoch / self.total_steps, 1)
-        if done < self.warmup:
-            factor = 1 - 0.96 * math.cos(math.pi / 2 * done / self.warmup) ** 2
+        rise = OPEN_RISE if self.total_steps == math.inf else self.warmup * self.total_steps
+        if self.last_epoch < rise:
+            factor = 1 - 0.96 * math.cos(math.pi / 2 * self.last_epoch / rise) ** 2
         else:
-            factor = math.cos(math.pi / 2 * (done - self.warmup) / (1 - self.warmup)) ** 2
+            fallen = min((self.last_epoch - rise) / (self.total_steps - rise), 1)
+            factor = math.cos(math.pi / 2 * fallen) ** 2
         return [factor * lr for lr in self.base_lrs]
 
     def state_dict(self) -> dict[str, Any]:

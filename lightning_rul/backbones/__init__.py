@@ -2,6 +2,7 @@
 
 from lightning_rul.backbones.base import Backbone, Channels
 from lightning_rul.backbones.book import BookNetwork
+from lightning_rul.backbones.ensemble_mlp import EnsembleMLP
 from lightning_rul.backbones.lstm import PlainLSTM
 from lightning_rul.backbones.pooled_mlp import PooledMLP
 from lightning_rul.backbones.tcn import TCN
@@ -12,6 +13,7 @@ __all__ = [
     "Backbone",
     "BookNetwork",
     "Channels",
+    "EnsembleMLP",
     "PlainLSTM",
     "PlainTransformer",
     "PooledMLP",

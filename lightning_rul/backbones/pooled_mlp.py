@@ -1,4 +1,4 @@
-"""The default backbone."""
+"""A single small network on learnt health indices."""
 
 import torch
 from torch import Tensor, nn
@@ -39,9 +39,7 @@ class PooledMLP(Backbone):
         self.activation = nn.Sequential(nn.GELU(), nn.Dropout(dropout)) if dropout else nn.GELU()
 
     def forward(self, windows: Tensor) -> Tensor:
-        inputs = windows[:, -1]
-        if not self.last_row_only:
-            inputs = torch.cat([inputs, _pooled(windows).flatten(1)], 1)
+        inputs = windows[:, -1] if self.last_row_only else with_pools(windows)
         # Folding the indices into the first layer is twice as fast as computing them per sample.
         index_inputs = self.entry.in_features - self.clocks
         per_index = self.entry.weight[:, :index_inputs].unflatten(1, (-1, self.indices.shape[1]))
@@ -53,8 +51,8 @@ class PooledMLP(Backbone):
         return features
 
 
-def _pooled(windows: Tensor) -> Tensor:
-    """[B, POOLS, C] The means of equal stretches. The first row fills up the earliest."""
-    if spare := -windows.shape[1] % POOLS:
+def with_pools(windows: Tensor) -> Tensor:
+    """[B, (1 + POOLS) * C] The last row, and the means of equal stretches of the window."""
+    if spare := -windows.shape[1] % POOLS:  # the first row fills up the earliest
         windows = torch.cat([windows[:, :1].expand(-1, spare, -1), windows], 1)
-    return windows.unflatten(1, (POOLS, -1)).mean(2)
+    return torch.cat([windows[:, -1], windows.unflatten(1, (POOLS, -1)).mean(2).flatten(1)], 1)

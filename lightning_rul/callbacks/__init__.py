@@ -6,6 +6,7 @@ from lightning_rul.callbacks.loss_log import LossLog
 from lightning_rul.callbacks.one_thread import OneThread
 from lightning_rul.callbacks.overshoot import Overshoot
 from lightning_rul.callbacks.task_gradients import TaskGradients
+from lightning_rul.callbacks.until_flat import UntilFlat
 from lightning_rul.callbacks.weight_average import WeightAverage
 
 __all__ = [
@@ -15,5 +16,6 @@ __all__ = [
     "OneThread",
     "Overshoot",
     "TaskGradients",
+    "UntilFlat",
     "WeightAverage",
 ]

@@ -28,7 +28,8 @@ class BestAndLast(pl.callbacks.Checkpoint):
 
     def on_train_start(self, trainer: pl.Trainer, *_: Any) -> None:
         """Forget the best score on a resume away from its folder, or with other validation rows."""
-        validation_lives = watched(trainer).provenance.validation
+        provenance = watched(trainer).provenance
+        validation_lives = provenance.validation or provenance.training
         best_is_here = trainer.strategy.broadcast(Path(self.best_model_path).exists())
         if not best_is_here or validation_lives != self.scored_lives:
             self.best_scores = {}

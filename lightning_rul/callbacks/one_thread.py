@@ -8,7 +8,7 @@ import torch
 
 from lightning_rul.callbacks.watched import watched
 
-SMALL_STEP = 20_000_000  # parameters times rows in a batch; the default's is about 6 million
+SMALL_STEP = 50_000_000  # parameters times rows in a batch; the default's is about 15 million
 
 
 class OneThread(pl.Callback):

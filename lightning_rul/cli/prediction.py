@@ -7,13 +7,14 @@ from jsonargparse import ArgumentError, auto_cli
 
 from lightning_rul.cli import console
 from lightning_rul.cli.own_code import allow_own_code
+from lightning_rul.common.cycles import LEVEL
 from lightning_rul.common.files import check_output
 from lightning_rul.common.formatting import format_number
 from lightning_rul.errors import UserError
 from lightning_rul.inference.onnx import export_onnx
 from lightning_rul.inference.predictions import Predictions
 from lightning_rul.inference.predictor import Predictor
-from lightning_rul.model.calibration import LEVEL
+from lightning_rul.model.assessment import Question
 from lightning_rul.recipes.options import read_options
 from lightning_rul.tables.file_format import FileFormat
 from lightning_rul.tables.sources import files_of
@@ -43,6 +44,7 @@ def predict(
     output: Path,
     every_cycle: bool = False,
     level: float = LEVEL,
+    horizon: float | None = None,
     trust: bool = False,
     data: FileFormat = FileFormat(),
 ) -> None:
@@ -54,17 +56,20 @@ def predict(
         output: The CSV file to write.
         every_cycle: Whether to predict at every row.
         level: How often the interval should hold the capped RUL.
+        horizon: Adds p_failure, the chance of failing within this time. At most the model's cap.
         trust: Let the checkpoint run code of its own choice.
         data: What an ambiguous input does not show.
     """
     predictor = Predictor.load(ckpt_path, trust)
+    question = Question(level, horizon)
+    question.check(predictor.network)
     checkpoint = predictor.checkpoint
     check_output(output, ".csv", *checkpoint.files(), *files_of(input))
     unit = predictor.schema.time_unit or f"the unit of {predictor.schema.time_column}"
     trained_on = checkpoint.provenance.name
     console.say(f"{checkpoint.path}, trained on {trained_on}. The RUL counts in {unit}.")
     records = predictor.read(input, data)
-    predictions = predictor.predictions(records, predictor.fleet(records), every_cycle, level)
+    predictions = predictor.predictions(records, predictor.fleet(records), every_cycle, question)
     write_csv(predictions.table, output)
     _show_most_urgent(predictions)
     _show_warnings(predictions)
@@ -97,16 +102,23 @@ def report(
 
 
 @command
-def export(ckpt_path: Path, output: Path, level: float = LEVEL, trust: bool = False) -> None:
+def export(
+    ckpt_path: Path,
+    output: Path,
+    level: float = LEVEL,
+    horizon: float | None = None,
+    trust: bool = False,
+) -> None:
     """Write the model as ONNX, preprocessing and interval included.
 
     Args:
         ckpt_path: The checkpoint, or a folder: the newest best.ckpt under it.
         output: The ONNX file to write.
         level: How often the interval should hold the capped RUL.
+        horizon: Adds the output p_failure, the chance of failing within this time.
         trust: Let the checkpoint run code of its own choice.
     """
-    console.facts(export_onnx(Predictor.load(ckpt_path, trust), output, level))
+    console.facts(export_onnx(Predictor.load(ckpt_path, trust), output, level, horizon))
     console.say(
         f"Wrote {output}. It takes unit [N] int64, time [N] float64 and "
         "readings [N, columns] float32."
@@ -116,10 +128,11 @@ def export(ckpt_path: Path, output: Path, level: float = LEVEL, trust: bool = Fa
 def _show_most_urgent(predictions: Predictions) -> None:
     units = predictions.by_urgency()
     running = units[~units["failed"]]
-    shown = running.head(UNITS_SHOWN).loc[:, :"health"]
-    numbers = {name: shown[name].map(format_number) for name in ("rul", "rul_low", "rul_high")}
+    numbers = [name for name in ("rul", "rul_low", "rul_high", "p_failure") if name in running]
+    shown = running.head(UNITS_SHOWN)[["unit", "time", *numbers, "health"]]
+    texts = {name: shown[name].map(format_number) for name in numbers}
     console.say(f"Most urgent of {len(running):,} running units:")
-    console.table(shown.assign(**numbers).astype(str).to_numpy().tolist(), list(shown.columns))
+    console.table(shown.assign(**texts).astype(str).to_numpy().tolist(), list(shown.columns))
 
 
 def _show_warnings(predictions: Predictions) -> None:

@@ -57,6 +57,7 @@ def fit(args: list[str]) -> None:
     if result.best_checkpoint:
         title = f"Validation of best.ckpt (epoch {result.best_epoch + 1}): {data.label}"
         console.scores(title, result.best_scores)
+        console.say(*_verdict(result.best_scores))
         console.say(
             "Next:", *(f"  {line}" for line in _next_commands(result.best_checkpoint, data))
         )
@@ -86,6 +87,16 @@ def _schema_as_config(data: FleetDataModule) -> str:
     config = {"data": {"class_path": "FleetDataModule", "init_args": options}}
     text = yaml.safe_dump(config, sort_keys=False, allow_unicode=True, default_flow_style=None)
     return text.rstrip()
+
+
+def _verdict(scores: dict[str, float]) -> list[str]:
+    """What the sensors add to age alone, if the run was validated."""
+    if "val/sensor_share" not in scores:
+        return []
+    if scores["val/sensor_share"] == 0:
+        return ["The sensors add nothing in validation, so the predictions are those of age alone."]
+    gain = 1 - scores["val/rmse"] / scores["val/rmse_by_age"]
+    return [f"The sensors take {gain:.0%} off the error that age would give."]
 
 
 def _next_commands(best: Path, data: WindowDataModule) -> list[str]:

@@ -10,6 +10,7 @@ DEGRADING_RUL = 80.0
 CRITICAL_RUL = 30.0
 NASA_EARLY = 13.0
 NASA_LATE = 10.0
+LEVEL = 0.9  # how often an interval holds the capped RUL, unless the user asks otherwise
 
 
 def time_scale(max_rul: float) -> float:

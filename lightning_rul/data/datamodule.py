@@ -5,23 +5,25 @@ import os
 from abc import ABC, abstractmethod
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pytorch_lightning as pl
 from torch import Tensor
 
+from lightning_rul.backbones.ensemble_mlp import MEMBERS
 from lightning_rul.common.cycles import CRITICAL_RUL, DEGRADING_RUL, MAX_RUL, time_scale
 from lightning_rul.common.loading import SafeLoading
 from lightning_rul.data.evaluation_batches import EvaluationBatches
 from lightning_rul.data.held_out import HeldOut
 from lightning_rul.data.provenance import DataRequest, Provenance
 from lightning_rul.data.settings import settings_of
-from lightning_rul.data.split import Split, keep_sides, random_split
+from lightning_rul.data.split import Split, deal_folds, keep_sides, random_split
 from lightning_rul.data.training_batches import TrainingBatches
 from lightning_rul.data.windows import Placement
 from lightning_rul.errors import require
-from lightning_rul.features.augmentation import Augmentation
+from lightning_rul.features.augmentation import Augmentation, Augmenter
+from lightning_rul.features.history import SPANS
 from lightning_rul.features.preprocessor import Preprocessor
 from lightning_rul.features.spec import FeatureSpec
 from lightning_rul.fleet import Fleet
@@ -31,6 +33,11 @@ from lightning_rul.tables.schema import Schema
 from lightning_rul.tables.sources import Source
 
 WINDOW = 30
+VAL_FRACTION = 0.2  # for a single network
+# An epoch has this many steps for each failed life, within the limits.
+STEPS_PER_FAILURE = 10
+FEWEST_STEPS = 100
+MOST_STEPS = 300
 
 
 class WindowDataModule(SafeLoading, pl.LightningDataModule, ABC):
@@ -41,7 +48,7 @@ class WindowDataModule(SafeLoading, pl.LightningDataModule, ABC):
     """
 
     simulated = False
-    has_test_units = True
+    brings_test_units = True
 
     def __init__(
         self,
@@ -53,16 +60,18 @@ class WindowDataModule(SafeLoading, pl.LightningDataModule, ABC):
         conditions: int | None = None,
         history: bool | None = None,
         augmentation: Augmentation | None = Augmentation(),
-        batch_size: int = 512,
-        steps_per_epoch: int | None = 300,
-        val_fraction: float = 0.2,
+        batch_size: int = 256,
+        steps_per_epoch: int | Literal["auto"] | None = "auto",
+        val_fraction: float | None = None,
         seed: int | None = None,
+        folds: int | None = None,
+        test_fold: int = 0,
     ) -> None:
         """Settings of any fleet.
 
         Args:
             window: Rows in a window. Null: a checkpoint's, else 30.
-            stride: Rows between the ends of training windows. Evaluation uses every window.
+            stride: Rows between the ends of training windows. Evaluation ignores it.
             max_rul: The cap on the RUL, in the data's unit of time. Null: 125 for C-MAPSS, and
                 derived for a table.
             thresholds: The RUL at which a unit is degrading, and critical. Null: 80 and 30 per 125
@@ -70,11 +79,15 @@ class WindowDataModule(SafeLoading, pl.LightningDataModule, ABC):
             conditions: The number of operating conditions. Null: as many as the settings show.
             history: Whether to add channels that summarise each unit's past. Null: as a checkpoint
                 has it, else yes.
-            augmentation: Random changes to the training lives. Null: none.
+            augmentation: Random changes to the training samples. Null: none.
             batch_size: Windows in a batch, over all ranks together.
-            steps_per_epoch: Batches between validations. Null: as many as the windows fill.
-            val_fraction: Share of the units held out, to validate and to calibrate the intervals.
+            steps_per_epoch: Batches between validations. Auto: 10 for each failed life, from 100 to
+                300. Null: as many as the windows fill.
+            val_fraction: Share of the units held out of all training, to validate and calibrate.
+                Null: none for an ensemble, which validates out of fold, and else 0.2.
             seed: Fixes the split and the sampling. Null: the seed given to seed_everything, or 0.
+            folds: For cross-validation, the number of folds that the units are dealt into.
+            test_fold: The fold, from 0, whose units are then set aside as the test units.
         """
         super().__init__()
         self.prepare_data_per_node = False
@@ -89,12 +102,20 @@ class WindowDataModule(SafeLoading, pl.LightningDataModule, ABC):
         self.steps_per_epoch = steps_per_epoch
         self.val_fraction = val_fraction
         self.seed = int(os.environ.get("PL_GLOBAL_SEED", 0)) if seed is None else seed
+        self.folds = folds
+        self.test_fold = test_fold
         for name in ("window", "stride", "max_rul", "conditions", "batch_size", "steps_per_epoch"):
             value = getattr(self, name)
-            is_valid = value is None or 0 < value < math.inf
+            is_valid = value in (None, "auto") or 0 < value < math.inf
             require(is_valid, f"data.{name} must be above 0, not {value}.")
         require(
-            0 < val_fraction < 1, f"data.val_fraction must lie between 0 and 1, not {val_fraction}."
+            val_fraction is None or 0 < val_fraction < 1,
+            f"data.val_fraction must lie between 0 and 1, not {val_fraction}.",
+        )
+        require(
+            folds is None or (folds >= 2 and 0 <= test_fold < folds),
+            "data.folds must be 2 or more, and data.test_fold from 0 to one less, "
+            f"not {folds} and {test_fold}.",
         )
         require(self.seed >= 0, f"data.seed must be 0 or more, not {seed}.")
         self._fingerprints: dict[tuple[str, ...], Tensor] = {}  # by their columns
@@ -120,9 +141,13 @@ class WindowDataModule(SafeLoading, pl.LightningDataModule, ABC):
     def read_test_fleet(self) -> Fleet:
         """The labelled units to test on."""
 
-    def test_fleet_for(self, request: DataRequest) -> Fleet:
+    def read_test_fleet_for(self, request: DataRequest) -> Fleet:
         """The test units, for a source whose reading depends on the model."""
         return self.read_test_fleet()
+
+    def fold_of_lives(self, folds: int) -> Tensor:
+        """[U] The fold of cross-validation, from 0, of each of `all_lives`."""
+        return deal_folds(self.all_lives, folds, self.seed)
 
     @property
     def schema(self) -> Schema:
@@ -144,14 +169,37 @@ class WindowDataModule(SafeLoading, pl.LightningDataModule, ABC):
     # What follows from the data and these settings alone, and so what a new model gets.
 
     @cached_property
-    def fleet(self) -> Fleet:
+    def all_lives(self) -> Fleet:
         """The labelled units, read once."""
         return self.read_fleet()
 
     @cached_property
+    def fleet(self) -> Fleet:
+        """The units that train and validate: all but those of a test fold."""
+        if self.folds is None:
+            return self.all_lives
+        return self.all_lives.take((~self._in_test_fold).nonzero()[:, 0])
+
+    @property
+    def has_test_units(self) -> bool:
+        """Whether there is anything for `test`."""
+        return self.brings_test_units or self.folds is not None
+
+    @cached_property
+    def has_running_units(self) -> bool:
+        """Whether some labels are only lower bounds."""
+        return not self.fleet.failed.all()
+
+    def split_of(self, members: int) -> Split:
+        """The split that the seed gives a new model with so many `members`."""
+        if self.val_fraction is None and members > 1:
+            return Split(deal_folds(self.fleet, members, self.seed))
+        return random_split(self.fleet, self.val_fraction or VAL_FRACTION, self.seed)
+
+    @cached_property
     def split(self) -> Split:
-        """The split that the seed gives."""
-        return random_split(self.fleet, self.val_fraction, self.seed)
+        """The split of the default model."""
+        return self.split_of(MEMBERS)
 
     @cached_property
     def spec(self) -> FeatureSpec:
@@ -173,18 +221,19 @@ class WindowDataModule(SafeLoading, pl.LightningDataModule, ABC):
             thresholds=thresholds,
             history=self.history is not False,
             ages_known=bool(self.schema.time_is_age),
+            spans=None if self.history is False else list(SPANS),
         )
 
-    def fit_preprocessor(self) -> Preprocessor:
+    def fit_preprocessor(self, split: Split) -> Preprocessor:
         """A new preprocessor, which has seen the training units and nothing else."""
-        return Preprocessor.fit(self.fleet.take(self.split.training), self.spec, self.conditions)
+        return Preprocessor.fit(self.fleet.take(split.training), self.spec, self.conditions)
 
     @cached_property
     def default_request(self) -> DataRequest:
         """How the data is served where no model says otherwise."""
-        preprocessor = self.fit_preprocessor()
+        preprocessor = self.fit_preprocessor(self.split)
         provenance = self.provenance(self.split, preprocessor.spec)
-        return DataRequest(preprocessor, preprocessor.spec.window, provenance)
+        return DataRequest(preprocessor, preprocessor.spec.window, MEMBERS, provenance)
 
     def settings_to_store(self) -> dict[str, Any]:
         """This data module as the plain `class_path` and `init_args` that make it again."""
@@ -195,7 +244,14 @@ class WindowDataModule(SafeLoading, pl.LightningDataModule, ABC):
     def split_for(self, request: DataRequest) -> Split:
         """The split in which each unit that the model has met keeps its side, whatever the seed."""
         fingerprints = self._fingerprints_in(request.preprocessor.spec)
-        return keep_sides(self.fleet, self.split, fingerprints, request.provenance)
+        drawn = self.split_of(request.members)
+        return keep_sides(self.fleet, drawn, fingerprints, request.provenance)
+
+    def test_fleet_for(self, request: DataRequest) -> Fleet:
+        """The units of the test fold, or else the source's own test units."""
+        if self.folds is None:
+            return self.read_test_fleet_for(request)
+        return self.all_lives.take(self._in_test_fold.nonzero()[:, 0])
 
     def provenance(self, split: Split, spec: FeatureSpec) -> Provenance:
         """What a model with this `spec` keeps of its training on `split`."""
@@ -205,13 +261,10 @@ class WindowDataModule(SafeLoading, pl.LightningDataModule, ABC):
             simulated=self.simulated,
             schema=self.schema,
             training=fingerprints[split.training].flatten().tolist(),
-            validation=fingerprints[split.validation].flatten().tolist(),
-            survival=self.survival(split),
+            validation=fingerprints[split.held_out].flatten().tolist(),
+            folds=split.fold[split.training].tolist(),
+            survival=Survival.of(self.fleet, split.training),
         )
-
-    def survival(self, split: Split) -> Survival:
-        """The lifetimes of the training side of `split`."""
-        return Survival.of(self.fleet.end[split.training], self.fleet.failed[split.training])
 
     def refuse_conflicts(self, trained: FeatureSpec) -> None:
         """Refuse a setting that the user gave, and that a `trained` model has otherwise."""
@@ -240,11 +293,13 @@ class WindowDataModule(SafeLoading, pl.LightningDataModule, ABC):
         failed = int(fleet.failed.sum())
         with_lives = f" with {lives:,} lives" if lives > units else ""
         shortest, median, longest = np.quantile(fleet.end[fleet.failed], [0, 0.5, 1])
+        sides = f"{len(split.training):,} train, {len(split.validation):,} validate"
+        if len(split.held_out) < len(split.validation):
+            sides += " out of fold"
         settings = ", ".join(spec.settings) or "no settings"
         return {
             "data": f"{self.label}: {len(fleet):,} rows of {units:,} units{with_lives}",
-            "lives": f"{failed:,} failed, {lives - failed:,} still running; "
-            f"{len(split.training):,} train, {len(split.validation):,} validate",
+            "lives": f"{failed:,} failed, {lives - failed:,} still running; {sides}",
             "lifetimes": f"{shortest:g} to {longest:g}, median {median:g}; "
             f"max_rul {spec.max_rul:g}",
             "features": ", ".join(spec.sensors),
@@ -278,36 +333,52 @@ class WindowDataModule(SafeLoading, pl.LightningDataModule, ABC):
             "one a rank.",
         )
         preprocessor = request.preprocessor
-        fleet, _ = preprocessor.prepare_fleet(self.fleet.take(self.split_for(request).training))
-        ages_known = preprocessor.spec.ages_known
-        steps_for_every_window = math.ceil(len(fleet) / self.stride / self.batch_size)
+        split = self.split_for(request)
+        fleet, _ = preprocessor.prepare_fleet(self.fleet.take(split.training), request.window)
+        augmenter = None
+        if self.augmentation:
+            augmenter = Augmenter(self.augmentation, fleet, preprocessor.spec, placement.device)
         self._training_batches = TrainingBatches(
             fleet,
+            split.fold[split.training],
             preprocessor,
-            self.augmentation and self.augmentation.suited_to(fleet, ages_known),
+            augmenter,
             placement,
             window=request.window,
             batch_size=self.batch_size,
             stride=self.stride,
-            steps_per_epoch=self.steps_per_epoch or steps_for_every_window,
+            steps_per_epoch=self._steps_per_epoch(fleet),
             seed=self.seed,
             step=self.state_dict()["step"],
         )
         return self._training_batches
 
     def val_dataloader(self) -> EvaluationBatches:
-        """Every window of the validation units, and partial records of them."""
+        """The windows of the validation units, and partial records of them."""
         request = self._request()
-        fleet = self.fleet.take(self.split_for(request).validation)
-        held_out = HeldOut.of(fleet, request.preprocessor, partial_records=True)
+        split = self.split_for(request)
+        held_out = HeldOut.for_validation(self.fleet, split, request.preprocessor, request.window)
         return EvaluationBatches(held_out, request.preprocessor, self._placement(), request.window)
 
     def test_dataloader(self) -> EvaluationBatches:
         """Every window of the test units."""
         request = self._request()
         fleet = self.test_fleet_for(request)
-        held_out = HeldOut.of(fleet, request.preprocessor, partial_records=False)
+        held_out = HeldOut.for_test(fleet, request.preprocessor, request.window)
         return EvaluationBatches(held_out, request.preprocessor, self._placement(), request.window)
+
+    def _steps_per_epoch(self, training: Fleet) -> int:
+        if self.steps_per_epoch == "auto":
+            steps = STEPS_PER_FAILURE * int(training.failed.sum())
+            return min(max(steps, FEWEST_STEPS), MOST_STEPS)
+        return self.steps_per_epoch or math.ceil(len(training) / self.stride / self.batch_size)
+
+    @cached_property
+    def _in_test_fold(self) -> Tensor:
+        assert self.folds is not None
+        chosen = self.fold_of_lives(self.folds) == self.test_fold
+        require(chosen.any(), f"The data has too few units for {self.folds} folds.")
+        return chosen
 
     def _request(self) -> DataRequest:
         """The request of the model in training. Lightning gives its loader hooks no arguments."""

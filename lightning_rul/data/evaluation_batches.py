@@ -1,20 +1,32 @@
 """Batches of held-out windows."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from lightning_rul.data.held_out import HeldOut
-from lightning_rul.data.windows import BLOCK_ROWS, Placement, evaluation_batch_size, gather_windows
+from lightning_rul.data.windows import BLOCK_ROWS, Placement, evaluation_batch_size
 from lightning_rul.features.preprocessor import Preprocessor
+from lightning_rul.features.views import Views
+
+KEPT_VALUES = 30_000_000  # of windows that are made once for all epochs
+
+
+class EvaluationBatch(NamedTuple):
+    """B of the held-out views."""
+
+    windows: Tensor  # [B, T, C]
+    numbers: Tensor  # [B] which views they are
+    fold: Tensor  # [B] the member that predicts each
 
 
 class EvaluationBatches:
-    """The windows of held-out rows, as batches of (windows, the rows at which they end).
+    """The windows of held-out views.
 
     Every rank gets as many batches. One that would be left empty repeats a window, so whoever reads
-    the outputs goes by the rows.
+    the outputs goes by their numbers.
     """
 
     def __init__(
@@ -25,21 +37,32 @@ class EvaluationBatches:
         self.placement = placement
         self.window = window
         self.blocks = held_out.fleet.blocks(BLOCK_ROWS)
+        rows = held_out.views.row
         block_starts = held_out.fleet.first[[int(lives[0]) for lives in self.blocks]]
-        by_block = held_out.rows.tensor_split(torch.searchsorted(held_out.rows, block_starts[1:]))
+        by_block = torch.arange(len(rows)).tensor_split(torch.searchsorted(rows, block_starts[1:]))
         batch_size = evaluation_batch_size(window) * placement.world_size
-        self.batches = [rows.split(batch_size) if len(rows) else () for rows in by_block]
+        self.batches = [index.split(batch_size) if len(index) else () for index in by_block]
+        self._keeps = len(rows) * window * preprocessor.spec.channels <= KEPT_VALUES
+        self._kept: list[EvaluationBatch] = []
 
     def __len__(self) -> int:
         return sum(map(len, self.batches))
 
-    def __iter__(self) -> Iterator[tuple[Tensor, Tensor]]:
+    def __iter__(self) -> Iterator[EvaluationBatch]:
+        if self._keeps and not self._kept:
+            self._kept = list(self._make())
+        return iter(self._kept) if self._keeps else self._make()
+
+    def _make(self) -> Iterator[EvaluationBatch]:
         fleet = self.held_out.fleet
         for lives, batches in zip(self.blocks, self.batches, strict=True):
             block = fleet.take(lives).to(self.placement.device)
-            channels = self.preprocessor.channels(block.readings, block.age, block.position)
+            past = self.preprocessor.past(block.readings, block.age, block.position)
+            start = fleet.first[lives[0]]
             for batch in batches:
                 has_a_share = self.placement.rank < len(batch)
-                rows = self.placement.share(batch) if has_a_share else batch[:1]
-                in_block = block.send(rows - fleet.first[lives[0]])
-                yield gather_windows(channels, block.position, in_block, self.window), rows
+                index = self.placement.share(batch) if has_a_share else batch[:1]
+                views = self.held_out.views.select(index)
+                views = views._replace(row=views.row - start, first=views.first - start)
+                windows = past.windows(Views(*map(block.send, views)), self.window)
+                yield EvaluationBatch(windows, index, self.held_out.fold[index])

@@ -6,18 +6,23 @@ from pathlib import Path
 from typing import Any, Literal
 
 import pandas as pd
+import torch
+from torch import Tensor
 
 from lightning_rul.data.datamodule import WindowDataModule
 from lightning_rul.data.provenance import DataRequest
+from lightning_rul.data.split import Split
 from lightning_rul.errors import require
 from lightning_rul.features.preprocessor import Preprocessor
 from lightning_rul.fleet import Fleet
+from lightning_rul.fleet.lifetimes import Survival
+from lightning_rul.tables import names
 from lightning_rul.tables.file_format import FileFormat
 from lightning_rul.tables.infer import TrainingTable, infer_schema
 from lightning_rul.tables.infer.summary import describe_decisions
 from lightning_rul.tables.read import read_records
 from lightning_rul.tables.schema import Schema, TimeUnit
-from lightning_rul.tables.sources import Source, files_of, read_source
+from lightning_rul.tables.sources import Source, columns_of, files_of, read_source
 
 CAP_PER_LIFE = 0.625  # as for the turbofans: 125 cycles of a median 200
 
@@ -45,6 +50,7 @@ class FleetDataModule(WindowDataModule):
         decimal: Literal["point", "comma"] | None = None,
         sheet: str | None = None,
         encoding: str | None = None,
+        fold_column: str | None = None,
         **kwargs: Any,
     ) -> None:
         """Say where the table is and how it shows failures. All else is found, unless ambiguous.
@@ -73,6 +79,7 @@ class FleetDataModule(WindowDataModule):
             decimal: The decimal mark, if the table has only numbers like 1,234.
             sheet: The sheet of a workbook with several.
             encoding: The encoding of a text file, if its names come out garbled.
+            fold_column: A column that numbers each unit's fold, for `folds`. It is no feature.
             **kwargs: The settings of any fleet.
         """
         super().__init__(**kwargs)
@@ -82,7 +89,7 @@ class FleetDataModule(WindowDataModule):
         )
         self.table = _absolute(table)
         self.test_table = _absolute(test_table)
-        self.has_test_units = test_table is not None
+        self.brings_test_units = test_table is not None
         self.unit_column = unit_column
         self.time_column = time_column
         self.rul_column = rul_column
@@ -98,6 +105,7 @@ class FleetDataModule(WindowDataModule):
         self.decimal = decimal
         self.sheet = sheet
         self.encoding = encoding
+        self.fold_column = fold_column
         self.form = FileFormat(sheet, encoding, decimal, day_first)
 
     @cached_property
@@ -111,6 +119,8 @@ class FleetDataModule(WindowDataModule):
             **self._named_columns(),
         )
         cells = read_source(self.table, self.form, self.unit_column)
+        if self.fold_column:
+            cells = cells.drop(columns=names.need(self.fold_column, columns_of(cells)))
         return infer_schema(cells, given, self.sensors, self.settings)
 
     @property
@@ -137,12 +147,12 @@ class FleetDataModule(WindowDataModule):
 
     def read_test_fleet(self) -> Fleet:
         """The test table's lives, read as the training table is."""
-        return self.test_fleet_for(self.default_request)
+        return self.read_test_fleet_for(self.default_request)
 
-    def test_fleet_for(self, request: DataRequest) -> Fleet:
+    def read_test_fleet_for(self, request: DataRequest) -> Fleet:
         """The test table's lives, read by the model's schema and the columns that were named."""
         require(
-            self.has_test_units,
+            self.brings_test_units,
             "There are no test units. Give --data.test_table, or use `validate`.",
         )
         schema = replace(request.provenance.schema, **self._named_columns())
@@ -157,27 +167,42 @@ class FleetDataModule(WindowDataModule):
         )
         return fleet
 
+    def fold_of_lives(self, folds: int) -> Tensor:
+        """Those of `fold_column`, in the order of its values, or else dealt at random."""
+        if not self.fold_column:
+            return super().fold_of_lives(folds)
+        records = read_records(self.table, self.form, self.schema, labels=False)
+        rows = records.fleet([self.fold_column], origin=0.0)
+        values = rows.readings[:, 0]
+        of_lives = values[rows.first]
+        distinct, fold = torch.unique(of_lives, return_inverse=True)
+        require(
+            len(distinct) == folds and values.equal(of_lives[rows.life]),
+            f"The column {self.fold_column} must give all rows of a unit one of {folds} numbers.",
+        )
+        return fold
+
     def default_cap(self) -> float:
-        """The RUL column's cap, or a share of the median training life in whole steps of time."""
+        """The RUL column's cap, or a share of the median life in whole steps of time."""
         if self.training_table.rul_cap:
             return self.training_table.rul_cap
-        fleet = self.fleet.take(self.split.training)
+        fleet = self.all_lives
         steps = fleet.age.diff()[fleet.position[1:] > 0]
         require(
             len(steps),
             "Every training unit has a single row. Give --data.max_rul, or longer records.",
         )
         step = float(steps.median())
-        median_life = self.survival(self.split).median() - float(fleet.age.min())
+        median_life = Survival.of(fleet).median() - float(fleet.age.min())
         return max(round(CAP_PER_LIFE * median_life / step + 1e-6), 1) * step
 
-    def fit_preprocessor(self) -> Preprocessor:
+    def fit_preprocessor(self, split: Split) -> Preprocessor:
         """Settings that fall into no distinct conditions are readings like any other."""
-        preprocessor = super().fit_preprocessor()
+        preprocessor = super().fit_preprocessor(split)
         if not self.spec.settings or len(preprocessor.centres) > 1:
             return preprocessor
         spec = replace(self.spec, sensors=self.spec.columns, settings=[])
-        return Preprocessor.fit(self.fleet.take(self.split.training), spec, self.conditions)
+        return Preprocessor.fit(self.fleet.take(split.training), spec, self.conditions)
 
     def report_table(self) -> Source:
         """The table itself: its running units are the ones to plan for."""

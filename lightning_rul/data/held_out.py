@@ -1,100 +1,122 @@
 """The rows on which a model is scored and calibrated."""
 
+import math
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from lightning_rul.features.history import BASELINE_ROWS
-from lightning_rul.features.preprocessor import PreparedFleet, Preprocessor
-from lightning_rul.features.timing import LONG_RECORD_ROWS
+from lightning_rul.data.split import HELD_OUT, Split
+from lightning_rul.features.preprocessor import Preprocessor
+from lightning_rul.features.timing import Extent
+from lightning_rul.features.views import Views
 from lightning_rul.fleet import Fleet
+from lightning_rul.fleet.lifetimes import Survival
 
-CUTS = 10  # partial records made of each life
-CUT_LIVES = 200
-CUT_STRIDE = 6  # rows between the predictions in a partial record
-
-
-class Cuts(NamedTuple):
-    """Which part of which life each of R records is. Every field is [R]."""
-
-    life: Tensor
-    skip: Tensor  # the rows left out at its start
-    keep: Tensor  # the most rows that it has
-    as_new: Tensor  # whether its age is restarted
+VALIDATION_ROWS = 15_000  # at most: of those within a cap of a failure, and of the others
+ROWS_PER_CUT = 8
+CUTS_PER_RENUMBERED = 3
 
 
 @dataclass(frozen=True)
 class HeldOut:
-    """Lives that did not train and, after them, partial records of those that failed.
+    """M views of lives that did not train whatever predicts them. They ascend by row.
 
-    Only the whole lives are scored. The partial ones show how much wider an interval must be for
-    such a record.
+    Only the whole records are scored. Those cut to start in mid-life show how much wider the
+    distribution must be for such a record.
     """
 
     fleet: Fleet  # prepared
-    rows: Tensor  # [M] the rows to predict, ascending
-    kind: Tensor  # [M] the `RecordKind` of each
-    whole_lives: int
+    views: Views
+    extent: Extent
+    is_whole: Tensor  # [M]
+    stands_for: Tensor  # [M] the rows that each represents
+    fold: Tensor  # [M] the member that predicts it; below 0 for all together
+    by_age: Tensor | None = None  # [M] the RUL that its age gives, by lives that trained
 
     @classmethod
-    def of(cls, fleet: Fleet, preprocessor: Preprocessor, partial_records: bool) -> "HeldOut":
-        """Every row of the raw `fleet`, with or without partial records."""
-        whole_lives = len(fleet.units)
-        ages_known = preprocessor.spec.ages_known
-        lives_to_cut = torch.arange(whole_lives)[fleet.failed & partial_records][:CUT_LIVES]
-        records = _choose_records(fleet, lives_to_cut, ages_known)
-        raw = fleet.take(records.life, records.skip, records.keep)
-        raw = raw.restart_ages(records.as_new, at=float(preprocessor.origin))
+    def for_test(cls, fleet: Fleet, preprocessor: Preprocessor, window: int) -> "HeldOut":
+        """Every row of the raw `fleet`."""
+        rows = fleet.on_schedule().nonzero()[:, 0]
+        views = Views.whole(rows, fleet.position)
+        fold = torch.full_like(fleet.lengths, HELD_OUT)
+        return cls._of(fleet, views, torch.ones(len(rows)), fold, preprocessor, window)
 
-        sampled = (raw.position + raw.life) % CUT_STRIDE == 0
-        if ages_known:  # a long record that starts at age 0 is then taken at its word
-            sampled &= ~records.as_new[raw.life] | (raw.position < BASELINE_ROWS)
-        predicted = sampled | (raw.life < whole_lives)
+    @classmethod
+    def for_validation(
+        cls, fleet: Fleet, split: Split, preprocessor: Preprocessor, window: int
+    ) -> "HeldOut":
+        """The validation lives of the raw `fleet`: whole and cut, and sampled if they are many."""
+        lives = fleet.take(split.validation)
+        rows, stands_for = _sample_rows(lives, preprocessor.spec.max_rul)
+        whole = Views.whole(rows, lives.position)
+        cut = _cut(whole.select(slice(None, None, ROWS_PER_CUT)), preprocessor.spec.ages_known)
+        views = Views(*map(torch.cat, zip(whole, cut, strict=True)))
+        stands_for = torch.cat([stands_for, stands_for[::ROWS_PER_CUT]])
+        order = views.row.argsort(stable=True)
+        fold = split.fold[split.validation]
+        self = cls._of(lives, views.select(order), stands_for[order], fold, preprocessor, window)
 
-        on_device = raw.to(preprocessor.origin.device)
-        kind = preprocessor.timing(on_device.age, on_device.position).kind.cpu()
-        source_rows = (fleet.first[records.life] + records.skip)[raw.life] + raw.position
-        prepared, given = _cut(preprocessor.prepare_fleet(fleet), records, raw, source_rows)
-        return cls(prepared, given[predicted], kind[predicted], whole_lives)
+        age = (self.extent.age + preprocessor.origin.cpu()).numpy()
+        by_age = torch.zeros(len(age))
+        for number in self.fold.unique().tolist():
+            survival = Survival.of(fleet, split.training_beside(number))
+            of_fold = self.fold == number
+            expected = survival.expected_rul(age[of_fold.numpy()], preprocessor.spec.max_rul)
+            by_age[of_fold] = torch.from_numpy(expected).float()
+        return cls(**vars(self) | {"by_age": by_age, "is_whole": order < len(rows)})
 
-    def kind_at(self, rows: Tensor) -> Tensor:
-        """The `RecordKind` of each of `rows`, which are among those to predict."""
-        return self.kind[torch.searchsorted(self.rows, rows)]
+    @classmethod
+    def _of(
+        cls,
+        fleet: Fleet,
+        views: Views,
+        stands_for: Tensor,
+        fold: Tensor,
+        preprocessor: Preprocessor,
+        window: int,
+    ) -> "HeldOut":
+        on_device = fleet.to(preprocessor.origin.device)
+        timing = preprocessor.timing(on_device.age, on_device.position, window)
+        age, first_age = views.ages(timing.age.cpu())
+        extent = Extent(age, first_age, views.row - views.first, timing.sparse.cpu()[views.row])
+        prepared, given = preprocessor.prepare_fleet(fleet, window)
+        fold = fold[fleet.life[views.row]]
+        views = views._replace(row=given[views.row], first=given[views.first])
+        return cls(prepared, views, extent, torch.ones_like(views.as_new), stands_for, fold)
 
-    def is_whole(self, rows: Tensor) -> Tensor:
-        """Which of `rows` belong to a whole life."""
-        return self.fleet.life[rows] < self.whole_lives
+    @property
+    def life(self) -> Tensor:
+        """[M] The life of each view."""
+        return self.fleet.life[self.views.row]
+
+    @property
+    def rul(self) -> Tensor:
+        """[M] The time left, uncapped; for a censored life, a lower bound."""
+        return self.fleet.rul[self.views.row]
 
 
-def _choose_records(fleet: Fleet, lives_to_cut: Tensor, ages_known: bool) -> Cuts:
-    """Each life whole, and then `CUTS` records of each to cut, which start all along it."""
-    lives = torch.arange(len(fleet.units))
-    whole = Cuts(
-        life=lives,
-        skip=torch.zeros_like(lives),
-        keep=fleet.lengths,
-        as_new=torch.zeros_like(lives, dtype=torch.bool),
-    )
-    cut = lives_to_cut.repeat_interleave(CUTS)
-    number = torch.arange(len(cut))
-    jitter = torch.rand(len(cut), generator=torch.Generator().manual_seed(0))
-    start_share = (number % CUTS + jitter) / CUTS
-    partial = Cuts(
-        life=cut,
-        skip=(start_share * fleet.lengths[cut]).long(),
-        keep=torch.full_like(cut, LONG_RECORD_ROWS),
-        as_new=(number % 3 == 0) | (not ages_known),
-    )
-    return Cuts(*map(torch.cat, zip(whole, partial, strict=True)))
+def _sample_rows(fleet: Fleet, cap: float) -> tuple[Tensor, Tensor]:
+    """Evenly spaced rows, in order, and how many each stands for."""
+    near_failure = fleet.near_failure(cap)
+    on_schedule = fleet.on_schedule()
+    stands_for = torch.zeros(len(fleet))
+    for kind in (near_failure, ~near_failure):
+        rows = (kind & on_schedule).nonzero()[:, 0]
+        stride = math.ceil(len(rows) / VALIDATION_ROWS)
+        if stride > 1:
+            # A random row of each stretch, because a fixed one could fall in step with the lives.
+            jitter = torch.randint(stride, rows.shape, generator=torch.Generator().manual_seed(0))
+            chosen = torch.arange(len(rows))[::stride] + jitter[::stride]
+            rows = rows[chosen[chosen < len(rows)]]
+        stands_for[rows] = stride
+    rows = stands_for.nonzero()[:, 0]
+    return rows, stands_for[rows]
 
 
-def _cut(lives: PreparedFleet, records: Cuts, raw: Fleet, source_rows: Tensor) -> PreparedFleet:
-    """The `records` of prepared `lives`. `source_rows` are where the `raw` records' rows were."""
-    rows = lives.given[source_rows]
-    start = rows[raw.first]
-    skip = start - lives.fleet.first[records.life]
-    fleet = lives.fleet.take(records.life, skip, keep=rows[raw.last] - start + 1)
-    given = rows + (fleet.first - start)[raw.life]
-    return PreparedFleet(fleet.restart_ages(records.as_new), given)
+def _cut(views: Views, ages_known: bool) -> Views:
+    """These `views` with only the last part of their records, which is mostly a short one."""
+    kept = torch.rand(len(views.row), generator=torch.Generator().manual_seed(0)).square()
+    first = views.row - (kept * (views.row - views.first + 1)).long()
+    as_new = (torch.arange(len(first)) % CUTS_PER_RENUMBERED == 0) | (not ages_known)
+    return views._replace(first=first, as_new=as_new)

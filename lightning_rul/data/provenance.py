@@ -16,7 +16,8 @@ class Provenance:
     simulated: bool
     schema: Schema
     training: list[int]  # the fingerprints of the lives that trained, flattened
-    validation: list[int]
+    validation: list[int]  # of the lives that were held out of all training
+    folds: list[int]  # for each life that trained, the member that left it out; -1 if none did
     survival: Survival  # of the lives that trained
 
     def to_dict(self) -> dict[str, Any]:
@@ -37,4 +38,5 @@ class DataRequest(NamedTuple):
 
     preprocessor: Preprocessor
     window: int  # the rows of each window that the backbone reads
+    members: int  # of its ensemble
     provenance: Provenance

@@ -8,13 +8,17 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from lightning_rul.data.windows import BLOCK_ROWS, Placement, gather_windows
-from lightning_rul.features.augmentation import Augmentation
+from lightning_rul.data.windows import Placement
+from lightning_rul.features.augmentation import Augmenter
 from lightning_rul.features.preprocessor import Preprocessor
-from lightning_rul.fleet.fleet import Fleet, number_rows
+from lightning_rul.features.views import Views
+from lightning_rul.fleet import Fleet
 
-STEPS_PER_DRAW = 50
-LIVES_PER_DRAW = 8  # at least, however long they are
+STEPS_PER_DRAW = 25  # at most
+VALUES_PER_DRAW = 1_000_000  # of the windows that are made at one time
+POOL_READINGS = 10_000_000  # that are on the device at one time
+STEPS_PER_POOL = 300
+LEAST_SHARE_NEAR_FAILURE = 0.3  # of a batch
 
 
 class Batch(NamedTuple):
@@ -23,25 +27,60 @@ class Batch(NamedTuple):
     windows: Tensor  # [B, T, C]
     rul: Tensor  # [B] capped
     observed: Tensor  # [B] False where `rul` is only a lower bound, because the unit still ran
-    health: Tensor  # [B]
-    # Only if the fleet has censored lives:
-    running: Tensor | None = None  # [B] whether the sample's life is one
-    last_windows: Tensor | None = None  # [B, T, C] the last window of the sample's life
+    weight: Tensor  # [B] undoes how much more often than others the sample is drawn
+    fold: Tensor  # [B] the member that must not learn from it; below 0 if all may
+
+
+class Pool:
+    """Prepared lives on the device, and the rows that samples are drawn from.
+
+    Where few rows are within a cap of a failure, they are drawn more often and weigh less.
+    """
+
+    def __init__(
+        self, fleet: Fleet, fold: Tensor, preprocessor: Preprocessor, stride: int, to: torch.device
+    ) -> None:
+        # Strides count back from a life's end.
+        on_stride = (fleet.lengths[fleet.life] - 1 - fleet.position) % stride == 0
+        rows = (on_stride & (fleet.on_schedule() | (stride > 1))).nonzero()[:, 0]
+        near_failure = fleet.near_failure(preprocessor.spec.max_rul)[rows]
+        share = float(near_failure.float().mean())
+        chance = torch.ones(len(rows), dtype=torch.float64)
+        if 0 < share < LEAST_SHARE_NEAR_FAILURE / 2:
+            least = LEAST_SHARE_NEAR_FAILURE
+            chance = torch.where(near_failure, least / share, (1 - least) / (1 - share)).double()
+
+        self.fleet = fleet.to(to)
+        self.past = preprocessor.past(self.fleet.readings, self.fleet.age, self.fleet.position)
+        self.rul = self.fleet.rul
+        self.fold = self.fleet.send(fold)
+        self._rows = self.fleet.send(rows)
+        self._weight = self.fleet.send((chance.mean() / chance).float())
+        self._cumulative = self.fleet.send(chance.cumsum(0) / chance.sum())
+
+    def draw(self, count: int, generator: torch.Generator) -> tuple[Tensor, Tensor]:
+        """`count` rows in random order, spread evenly over the pool, and their weights."""
+        device = generator.device
+        start = torch.rand((), generator=generator, device=device, dtype=torch.float64)
+        places = (torch.randperm(count, generator=generator, device=device) + start) / count
+        index = torch.searchsorted(self._cumulative, places).clamp(max=len(self._rows) - 1)
+        return self._rows[index], self._weight[index]
 
 
 class TrainingBatches:
     """The batches of a prepared fleet. Batch number `step` depends on the seed and `step` alone.
 
-    Every `STEPS_PER_DRAW` steps a block of lives is drawn, augmented and turned into channels. All
-    ranks draw the same global batch and keep their own part of it. A fleet too large for the device
-    stays on the host, and each block streams from pinned memory.
+    The windows of several steps are drawn and augmented together. All ranks draw the same global
+    batch and keep their own part of it. A large fleet stays on the host, and a random pool of its
+    lives is on the device at a time.
     """
 
     def __init__(
         self,
         fleet: Fleet,
+        fold: Tensor,
         preprocessor: Preprocessor,
-        augmentation: Augmentation | None,
+        augmenter: Augmenter | None,
         placement: Placement,
         *,
         window: int,
@@ -51,10 +90,10 @@ class TrainingBatches:
         seed: int,
         step: int = 0,
     ) -> None:
-        self.fleet = fleet.to(placement.device) if fits(fleet, placement.device) else fleet
-        self.has_running_units = not fleet.failed.all()
+        self.fleet = fleet
+        self.fold = fold
         self.preprocessor = preprocessor
-        self.augmentation = augmentation
+        self.augmenter = augmenter
         self.placement = placement
         self.window = window
         self.batch_size = batch_size
@@ -62,7 +101,10 @@ class TrainingBatches:
         self.steps_per_epoch = steps_per_epoch
         self.seed = seed
         self.step = step
+        values_per_step = batch_size * window * preprocessor.spec.channels
+        self._steps_per_draw = min(STEPS_PER_DRAW, math.ceil(VALUES_PER_DRAW / values_per_step))
         self._batches: Iterator[Batch] = iter(())
+        self._pools: dict[int, Pool] = {}  # the latest, by its number
 
     def __len__(self) -> int:
         return self.steps_per_epoch
@@ -71,60 +113,51 @@ class TrainingBatches:
         for _ in range(len(self)):
             batch = next(self._batches, None)
             if batch is None:
-                self._batches = self._draw(*divmod(self.step, STEPS_PER_DRAW))
+                self._batches = self._draw(*divmod(self.step, self._steps_per_draw))
                 batch = next(self._batches)
             self.step += 1
             yield batch
 
     def _draw(self, number: int, first_batch: int) -> Iterator[Batch]:
         """The batches of draw `number`, from `first_batch` on."""
-        host_seed, device_seed = np.random.SeedSequence([self.seed, number]).generate_state(2)
-        on_host = torch.Generator().manual_seed(int(host_seed))
-        on_device = torch.Generator(self.placement.device).manual_seed(int(device_seed))
-        block = self.fleet.take(self._choose_lives(on_host)).to(self.placement.device)
-        if self.augmentation:
-            block = self.augmentation(block, on_host, on_device)
+        pool = self._pool(number * self._steps_per_draw // STEPS_PER_POOL)
+        generator = self._generator(self.placement.device, number)
+        rows, weight = pool.draw(self._steps_per_draw * self.batch_size, generator)
+        if self.augmenter:
+            views = self.augmenter.views(rows, pool.fleet.position, generator)
+            windows = self.augmenter.windows(pool.past, views, self.window, generator)
+        else:
+            views = Views.whole(rows, pool.fleet.position)
+            windows = pool.past.windows(views, self.window)
 
-        spec = self.preprocessor.spec
-        channels = self.preprocessor.channels(block.readings, block.age, block.position)
-        rul = block.rul.clamp(0, spec.max_rul)
-        observed = block.observed(spec.max_rul)
-        health = spec.health(rul)
-        for global_rows in self._choose_rows(block, on_device)[first_batch:]:
-            rows = self.placement.share(global_rows)
-            windows = gather_windows(channels, block.position, rows, self.window)
-            batch = Batch(windows, rul[rows], observed[rows], health[rows])
-            if self.has_running_units:
-                life = block.life[rows]
-                last = gather_windows(channels, block.position, block.last[life], self.window)
-                batch = batch._replace(running=~block.failed[life], last_windows=last)
-            yield batch
+        cap = self.preprocessor.spec.max_rul
+        life = pool.fleet.life[rows]
+        rul = (pool.rul[rows] * views.stretch).float()
+        observed = pool.fleet.failed[life] | (rul >= cap)
+        drawn = Batch(windows, rul.clamp(0, cap), observed, weight, pool.fold[life])
+        for index in range(first_batch, self._steps_per_draw):
+            samples = slice(index * self.batch_size, (index + 1) * self.batch_size)
+            yield Batch(*(self.placement.share(values[samples]) for values in drawn))
 
-    def _choose_lives(self, generator: torch.Generator) -> Tensor:
-        """Lives with about `BLOCK_ROWS` rows. A small fleet is repeated if its copies differ."""
-        lives = len(self.fleet.units)
-        count = max(LIVES_PER_DRAW, BLOCK_ROWS * lives // len(self.fleet))
-        return _shuffled(lives, count if self.augmentation else min(count, lives), generator)
+    def _pool(self, number: int) -> Pool:
+        lives = torch.arange(len(self.fleet.units))
+        count = math.ceil(len(lives) * POOL_READINGS / self.fleet.readings.numel())
+        if count >= len(lives):
+            number = 0
+        if number not in self._pools:
+            if count < len(lives):
+                generator = self._generator(torch.device("cpu"), number, 1)
+                lives = torch.randperm(len(lives), generator=generator)[:count]
+            self._pools.clear()
+            self._pools[number] = Pool(
+                self.fleet.take(lives),
+                self.fold[lives],
+                self.preprocessor,
+                self.stride,
+                self.placement.device,
+            )
+        return self._pools[number]
 
-    def _choose_rows(self, block: Fleet, generator: torch.Generator) -> Tensor:
-        """[STEPS_PER_DRAW, batch_size] Where windows end. Strides count back from a life's end."""
-        windows_per_life = (block.lengths - 1) // self.stride + 1
-        life, strides_back = number_rows(windows_per_life, self.placement.device)
-        ends = block.last[life] - strides_back * self.stride
-        order = _shuffled(len(ends), STEPS_PER_DRAW * self.batch_size, generator)
-        return ends[order].view(STEPS_PER_DRAW, -1)
-
-
-def fits(fleet: Fleet, device: torch.device) -> bool:
-    """Whether `fleet` leaves most of the device's memory to the network."""
-    if device.type != "cuda":
-        return True
-    free_bytes, _ = torch.cuda.mem_get_info(device)
-    return fleet.readings.nbytes + fleet.age.nbytes < free_bytes / 4
-
-
-def _shuffled(size: int, count: int, generator: torch.Generator) -> Tensor:
-    """`count` indices below `size`. None comes again before all have come."""
-    rounds = math.ceil(count / size)
-    keys = torch.rand(rounds, size, generator=generator, device=generator.device)
-    return keys.argsort(stable=True).flatten()[:count]
+    def _generator(self, device: torch.device, *numbers: int) -> torch.Generator:
+        seed = np.random.SeedSequence([self.seed, *numbers]).generate_state(1)[0]
+        return torch.Generator(device).manual_seed(int(seed))

@@ -1,43 +1,58 @@
-"""New lives made from real ones."""
+"""New records made from real ones. Each training sample gets changes of its own."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
 from lightning_rul.errors import require
-from lightning_rul.features.history import mean_of_rows, running_total
-from lightning_rul.fleet.fleet import Fleet, number_rows
+from lightning_rul.features import variation
+from lightning_rul.features.spec import FeatureSpec
+from lightning_rul.features.views import Disturbance, Past, Views
+from lightning_rul.fleet import Fleet
 
-LIVES_FOR_SPREAD = 8  # fewer say too little about how lifetimes vary
-SMOOTHING_SPANS_PER_LIFE = 20
-UPPER_LIMITS = {"stretch": 1, "smoothing": 1000, "noise": 10, "offset": 10, "cut": 1, "renumber": 1}
+UPPER_LIMITS = {
+    "stretch": 1,
+    "smoothing": 1000,
+    "noise": 10,
+    "offset": 10,
+    "cut": 1,
+    "renumber": 1,
+    "thin": 1,
+    "blur": 10,
+}
+MOST_THINNING = 12
+MOST_BLUR = 1.5
 
 
 @dataclass(frozen=True)
 class Augmentation:
-    """Random changes to each training life, made on its z-scores before the history channels.
+    """Random changes to each training sample, in proportion to what the fleet itself shows.
 
     Args:
-        stretch: A life is resampled to exp(N(0, stretch)) times its length. At most twice the
-            spread of the fleet's own lifetimes is used, so that nearly equal lives stay so.
-        smoothing: Rows on each side that define a life's trend. The scatter about it is drawn anew
-            from those rows, so the network cannot recognise a unit by its noise. At most a
-            twentieth of the median life is used, because a line through more would flatten its
-            bend. 0 keeps the readings as they are.
-        noise: Standard deviation of the noise added to each reading.
-        offset: Standard deviation of the constant added to each sensor of a life.
-        cut: Share of lives whose record starts at a random row. Without them, a model takes the
-            first rows of a worn unit for those of a new one, and predicts far too late.
-        renumber: Share of the cut lives whose age starts again from new.
+        stretch: A record's time runs exp(N(0, stretch)) times as long. At most the spread of the
+            lifetimes that the units' fixed properties leave unexplained is used.
+        smoothing: Rows on each side that define a sensor's trend. The scatter about it is the
+            sensor's own noise.
+        noise: The noise added to each reading, in multiples of the sensor's own.
+        offset: The constant added to a sensor, in multiples of its spread between new units or,
+            if that is less, between failing ones. So a fixed limit of failure stays fixed.
+        cut: Share of records that start at a random row. Without them, a model takes the first
+            rows of a worn unit for those of a new one, and predicts far too late.
+        renumber: Share of the cut records whose age starts again from new.
+        thin: Share of records that get the noise of a sparser one.
+        blur: The noise added to every channel, for each sensor per failed life. A few lives cannot
+            show which of many sensors matter, and noise makes a network average over them.
     """
 
-    stretch: float = 0.2
-    smoothing: int = 8
-    noise: float = 0.15
+    stretch: float = 0.12
+    smoothing: int = 1
+    noise: float = 1.0
     offset: float = 0.2
-    cut: float = 0.35
+    cut: float = 0.2
     renumber: float = 0.3
+    thin: float = 0.1
+    blur: float = 0.3
 
     def __post_init__(self) -> None:
         for name, limit in UPPER_LIMITS.items():
@@ -47,90 +62,42 @@ class Augmentation:
                 f"augmentation.{name} must lie between 0 and {limit}, not {value}.",
             )
 
-    def suited_to(self, fleet: Fleet, ages_known: bool) -> "Augmentation":
-        """These changes, limited to what suits the prepared `fleet`."""
-        lifetimes = fleet.end[fleet.failed & (fleet.end > 0)]
-        stretch = self.stretch
-        if len(lifetimes) >= LIVES_FOR_SPREAD:
-            stretch = min(stretch, 2 * float(lifetimes.log().std()))
-        median_rows = int(fleet.lengths[fleet.failed].median())
-        smoothing = min(self.smoothing, max(1, median_rows // SMOOTHING_SPANS_PER_LIFE))
+
+class Augmenter:
+    """Makes the changes of `settings`, measured against the prepared training `fleet`."""
+
+    def __init__(
+        self, settings: Augmentation, fleet: Fleet, spec: FeatureSpec, device: torch.device
+    ) -> None:
+        self.settings = settings
+        spread = variation.unexplained_spread(fleet) if spec.spans else 0.0
+        self.stretch = min(settings.stretch, spread)
+        self.noise = settings.noise * variation.noise(fleet, settings.smoothing).to(device)
+        self.offset = settings.offset * variation.spread_between_units(fleet).to(device)
         # Where ages are not known, no record ever shows that it started late.
-        renumber = self.renumber if ages_known else 1.0
-        return replace(self, stretch=stretch, smoothing=smoothing, renumber=renumber)
+        self.renumber = settings.renumber if spec.ages_known else 1.0
+        self.blur = min(settings.blur * len(spec.sensors) / int(fleet.failed.sum()), MOST_BLUR)
 
-    def __call__(self, fleet: Fleet, host: torch.Generator, device: torch.Generator) -> Fleet:
-        """Change the prepared `fleet`. `host` draws shapes and `device` values, so none waits."""
-        lives = len(fleet.units)
-        factor = (self.stretch * torch.randn(lives, generator=host)).exp()
-        lengths = ((fleet.lengths - 1) * factor).round().long() + 1
-        cut_draw, start_share, renumber_draw = torch.rand(3, lives, generator=host)
-        is_cut = cut_draw < self.cut
-        skip = (start_share * lengths).long() * is_cut
-        offset = self.offset * torch.randn(lives, len(fleet.columns), generator=host)
+    def views(self, rows: Tensor, position: Tensor, generator: torch.Generator) -> Views:
+        """Records that end at `rows`: some cut, some posing as new, and all stretched."""
+        cut, kept, renumber = torch.rand(3, len(rows), generator=generator, device=rows.device)
+        is_cut = cut < self.settings.cut
+        rows_before = position[rows]
+        # The square favours short records, which differ most from whole ones.
+        rows_kept = torch.where(is_cut, (kept.square() * (rows_before + 1)).long(), rows_before)
+        stretch = self.stretch * _normal((len(rows),), generator)
+        as_new = is_cut & (renumber < self.renumber)
+        return Views(rows, rows - rows_kept, as_new, stretch.double().exp())
 
-        fleet = self._resample(fleet, lengths, skip, device)
-        fleet = fleet.restart_ages(is_cut & (renumber_draw < self.renumber))
-        noise = torch.empty_like(fleet.readings).normal_(std=self.noise, generator=device)
-        row_offset = fleet.send(offset).index_select(0, fleet.life)
-        return replace(fleet, readings=fleet.readings + noise + row_offset)
-
-    def _resample(
-        self, fleet: Fleet, lengths: Tensor, skip: Tensor, generator: torch.Generator
-    ) -> Fleet:
-        """Each life spread over `lengths` rows at its own rate, less the first `skip` of them."""
-        life, position = number_rows(lengths - skip, fleet.age.device)
-        factor = fleet.send((lengths - 1).clamp(min=1).double() / (fleet.lengths - 1).clamp(min=1))
-        # Where each new row lies among the old ones: mostly between two.
-        source = fleet.first[life] + (position + fleet.send(skip)[life]) / factor[life]
-        last = fleet.last[life]
-        before = source.long().clamp(max=last)
-        after = (before + 1).clamp(max=last)
-        age = fleet.age[before].lerp(fleet.age[after], source - before)
-        nearest = source.round().long()
-        if self.smoothing:
-            readings = self._redraw(fleet, nearest, generator)
-        else:
-            readings = fleet.readings.index_select(0, nearest)
-        return replace(
-            fleet,
-            lengths=lengths - skip,
-            age=age * factor[life],
-            end=fleet.end * factor,
-            readings=readings,
-        )
-
-    def _redraw(self, fleet: Fleet, rows: Tensor, generator: torch.Generator) -> Tensor:
-        """The trend at `rows`, plus or minus the scatter of a row nearby.
-
-        That keeps the scatter's size, and its correlations between sensors.
-        """
-        trend = local_trend(fleet, self.smoothing)
-        start, stop = (bound[rows] for bound in _neighbours(fleet, self.smoothing))
-        row_draw, sign_draw = torch.rand(2, len(rows), generator=generator, device=rows.device)
-        nearby = start + (row_draw * (stop - start)).long()
-        scatter = (fleet.readings - trend).index_select(0, nearby)
-        return trend.index_select(0, rows) + scatter * (sign_draw - 0.5).sign()[:, None]
+    def windows(self, past: Past, views: Views, window: int, generator: torch.Generator) -> Tensor:
+        """[B, window, C] The windows of `views`, with disturbed readings."""
+        samples = len(views.row)
+        thin, strength = torch.rand(2, samples, generator=generator, device=generator.device)
+        thinning = MOST_THINNING ** (strength * (thin < self.settings.thin))
+        offset = self.offset * _normal((samples, len(self.offset)), generator)
+        windows = past.windows(views, window, Disturbance(offset, self.noise, thinning, generator))
+        return windows.add_(_normal(windows.shape, generator), alpha=self.blur)
 
 
-def local_trend(fleet: Fleet, reach: int) -> Tensor:
-    """[N, C] At each row, the least-squares line through the rows within `reach`.
-
-    A mean of those rows would flatten a life's end.
-    """
-    start, stop = _neighbours(fleet, reach)
-    row = torch.arange(len(fleet), device=start.device, dtype=torch.float64)
-    centre = (start + stop - 1).double() / 2
-    variance = ((stop - start).square() - 1).clamp(min=1) / 12
-    mean = mean_of_rows(running_total(fleet.readings), start, stop)
-    mean_product = mean_of_rows(running_total(fleet.readings * row[:, None]), start, stop)
-    covariance = mean_product - mean * centre[:, None]
-    return (mean + covariance * ((row - centre) / variance)[:, None]).float()
-
-
-def _neighbours(fleet: Fleet, reach: int) -> tuple[Tensor, Tensor]:
-    """For each row, the start and the stop of the rows of its life within `reach`."""
-    row = torch.arange(len(fleet), device=fleet.age.device)
-    start = row - fleet.position.clamp(max=reach)
-    stop = torch.minimum(row + reach, fleet.last[fleet.life]) + 1
-    return start, stop
+def _normal(shape: tuple[int, ...], generator: torch.Generator) -> Tensor:
+    return torch.randn(shape, generator=generator, device=generator.device)

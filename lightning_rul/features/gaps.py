@@ -1,7 +1,7 @@
 """Filling in what a record lacks: missing readings, and the rows in a gap.
 
-Windows and history channels count rows. Given every third row, a model would take worn rows for the
-baseline, and predict about 20 cycles late. So a gap gets rows in between.
+A window counts rows, and so does the history of format 1. Given every third row, such a model would
+see wear three times as fast as it is. So for those models a gap gets rows in between.
 """
 
 from typing import NamedTuple

@@ -8,14 +8,17 @@ from torch import Tensor, nn
 
 from lightning_rul.features.conditions import find_conditions
 from lightning_rul.features.gaps import FilledRows, fill_from_past, fill_gaps
-from lightning_rul.features.history import history_channels
-from lightning_rul.features.scaling import LINEAR_RANGE, compress, robust_scale
+from lightning_rul.features.history import History
+from lightning_rul.features.row_history import RowHistory
+from lightning_rul.features.scaling import LINEAR_RANGE, ChannelScale, compress, robust_scale
 from lightning_rul.features.spec import FeatureSpec
 from lightning_rul.features.timing import Spacing, Timing, measure_timing
+from lightning_rul.features.views import Past, Views
 from lightning_rul.fleet import Fleet
 
 FIT_ROWS = 200_000
 RANGE_ROWS = 20_000
+SCALE_ROWS = 10_000
 BLOCK_ROWS = 200_000
 
 
@@ -28,7 +31,7 @@ class Unfamiliar(NamedTuple):
 
 
 class PreparedFleet(NamedTuple):
-    """A fleet of z-scores without gaps, with ages since new."""
+    """A fleet of z-scores, with ages since new."""
 
     fleet: Fleet
     given: Tensor  # [N] where the raw fleet's rows are in it
@@ -37,8 +40,7 @@ class PreparedFleet(NamedTuple):
 class Preprocessor(nn.Module):
     """Turns raw rows into channels, for training, evaluation, prediction and ONNX alike.
 
-    `prepare` scales the readings and fills the gaps, and `channels` then adds each life's history.
-    Training augments the lives between the two.
+    `prepare` scales the readings, and `past` then gives the channels of any view of those rows.
     """
 
     setting_mean: Tensor  # [S]
@@ -68,6 +70,8 @@ class Preprocessor(nn.Module):
         self.register_buffer("highest", torch.zeros(sensors))
         self.register_buffer("origin", torch.zeros((), dtype=torch.float64))
         self.register_buffer("spacing", torch.ones(len(Spacing._fields), dtype=torch.float64))
+        if spec.spans:
+            self.channel_scale = ChannelScale(spec.channels - spec.clocks)
 
     @classmethod
     def fit(cls, fleet: Fleet, spec: FeatureSpec, conditions: int | None) -> "Preprocessor":
@@ -91,7 +95,19 @@ class Preprocessor(nn.Module):
             self.mean[index], self.gain[index] = robust_scale(sensors[condition == index])
         z = self._z_scores(sensors, condition).nan_to_num()
         self.lowest, self.highest = z[:RANGE_ROWS].quantile(torch.tensor([1e-3, 1 - 1e-3]), 0)
+        if spec.spans:
+            self._fit_channel_scale(fleet)
         return self
+
+    def _fit_channel_scale(self, fleet: Fleet) -> None:
+        generator = torch.Generator().manual_seed(0)
+        lives = torch.randperm(len(fleet.units), generator=generator)
+        lives = lives[: 1 + FIT_ROWS * len(lives) // len(fleet)]
+        sample = self.prepare_fleet(fleet.take(lives), window=1).fleet
+        rows = torch.randperm(len(sample), generator=generator)[:SCALE_ROWS]
+        history = self._history(sample.readings, sample.age, sample.position, nn.Identity())
+        channels = history.channels(Views.whole(rows, sample.position))
+        self.channel_scale.fit(channels[:, : -self.spec.clocks])
 
     def fit_spacing(self, fleet: Fleet) -> None:
         """Take the time between the rows of `fleet` as the usual one."""
@@ -102,35 +118,37 @@ class Preprocessor(nn.Module):
         """The time between the rows of training."""
         return Spacing(*self.spacing.unbind())
 
-    def timing(self, age: Tensor, position: Tensor) -> Timing:
-        """When raw rows of these ages were taken, set against training."""
-        return measure_timing(age - self.origin, position, self.row_spacing, self.spec)
+    def timing(self, age: Tensor, position: Tensor, window: int) -> Timing:
+        """When raw rows of these ages were taken, for a backbone that reads `window` rows."""
+        counts_rows = window > 1 or not self.spec.spans
+        return measure_timing(age - self.origin, position, self.row_spacing, counts_rows)
 
     def prepare(self, readings: Tensor, timing: Timing) -> FilledRows:
-        """Z-scores without gaps, from raw `readings` [N, spec.columns]."""
+        """Z-scores from raw `readings` [N, spec.columns], with the gaps that `timing` divides."""
         z = self.scale(readings, timing.position)
         return fill_gaps(z, timing.age, timing.position, timing.steps)
 
-    def channels(self, z: Tensor, age: Tensor, position: Tensor) -> Tensor:
-        """[M, spec.channels] The network's input rows, from prepared ones."""
+    def past(self, z: Tensor, age: Tensor, position: Tensor) -> Past:
+        """What gives the network's channels, from prepared rows."""
         if not self.spec.history:
-            return z
-        age = compress((age / self.spec.max_rul).float().clamp(min=0))
-        return history_channels(z, age, position, self.spec.window)
+            return Past(z, age / self.spec.max_rul, position)
+        if not self.spec.spans:
+            return RowHistory(z, age / self.spec.max_rul, position, self.spec.window)
+        return self._history(z, age, position, self.channel_scale)
 
-    def forward(self, readings: Tensor, timing: Timing) -> tuple[Tensor, FilledRows]:
-        """The channels of raw `readings`, and the prepared rows that they were made from."""
-        rows = self.prepare(readings, timing)
-        return self.channels(rows.z, rows.age, rows.position), rows
+    def _history(self, z: Tensor, age: Tensor, position: Tensor, scale: nn.Module) -> History:
+        cap = self.spec.max_rul
+        spans = self.spec.spans or ()
+        return History(z, age / cap, position, spans, self.row_spacing.usual / cap, scale)
 
-    def prepare_fleet(self, fleet: Fleet) -> PreparedFleet:
-        """`prepare` a whole raw fleet on the host, block by block."""
+    def prepare_fleet(self, fleet: Fleet, window: int) -> PreparedFleet:
+        """`prepare` a whole raw fleet on the host, for a backbone that reads `window` rows."""
         z = []
         age = []
         steps = []
         for lives in fleet.blocks(BLOCK_ROWS):
             block = fleet.take(lives).to(self.origin.device)
-            timing = self.timing(block.age, block.position)
+            timing = self.timing(block.age, block.position, window)
             rows = self.prepare(block.column(self.spec.columns), timing)
             z.append(rows.z.cpu())
             age.append(rows.age.cpu())

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 from torch import Tensor
 
-from lightning_rul.features.history import CLOCKS, PER_SENSOR
+from lightning_rul.features import history as in_time
+from lightning_rul.features import row_history as in_rows
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,8 @@ class FeatureSpec:
     history: bool
     # False under a calendar, where a record that starts in mid-life looks like a new unit's.
     ages_known: bool = True
+    # Of the history's trailing means, as shares of the cap. None: it counts rows, as in format 1.
+    spans: Sequence[float] | None = None
 
     @property
     def columns(self) -> list[str]:
@@ -29,12 +32,16 @@ class FeatureSpec:
     @property
     def clocks(self) -> int:
         """The channels that tell of time, and not of a sensor."""
-        return CLOCKS if self.history else 0
+        if not self.history:
+            return 0
+        return in_time.CLOCKS if self.spans else in_rows.CLOCKS
 
     @property
     def channels(self) -> int:
         """C of the windows [B, T, C]."""
-        per_sensor = PER_SENSOR if self.history else 1
+        if not self.history:
+            return len(self.sensors)
+        per_sensor = in_time.channels_per_sensor(self.spans) if self.spans else in_rows.PER_SENSOR
         return per_sensor * len(self.sensors) + self.clocks
 
     @property

@@ -34,13 +34,23 @@ def fingerprint_lives(fleet: Fleet, columns: Sequence[str]) -> Tensor:
 
 def recognise(fingerprints: Tensor, stored: Sequence[int]) -> Tensor:
     """[U] Which of `fingerprints` are those of a life in `stored`, the same flattened."""
-    known = torch.tensor(stored).view(-1, len(Checksum))
-    named = Checksum.NAME_AND_FIRST_ROWS
-    found = torch.isin(fingerprints[:, named], known[:, named])
-    # Without the name, readings that several lives share tell nothing.
-    for part in (Checksum.FIRST_ROWS, Checksum.LAST_ROWS):
-        own = fingerprints[:, part]
-        found |= torch.isin(own, _unshared(known[:, part])) & torch.isin(own, _unshared(own))
+    return locate(fingerprints, stored) >= 0
+
+
+def locate(fingerprints: Tensor, stored: Sequence[int]) -> Tensor:
+    """[U] Which life in `stored` has each of `fingerprints`; -1 if none."""
+    known = torch.tensor(stored, dtype=torch.int64).view(-1, len(Checksum))
+    found = torch.full((len(fingerprints),), -1)
+    if len(known) == 0:
+        return found
+    for part in Checksum:  # the last is the surest
+        own = fingerprints[:, part].contiguous()
+        values, order = known[:, part].sort(stable=True)
+        place = torch.searchsorted(values, own).clamp(max=len(values) - 1)
+        matches = values[place] == own
+        if part is not Checksum.NAME_AND_FIRST_ROWS:  # readings that lives share tell nothing
+            matches &= torch.isin(own, _unshared(values)) & torch.isin(own, _unshared(own))
+        found = torch.where(matches, order[place], found)
     return found
 
 

@@ -12,6 +12,8 @@ from torch import Tensor
 from lightning_rul.errors import require
 from lightning_rul.fleet.duplicates import refuse_repeated_times, sorted_distinct_rows
 
+ON_SCHEDULE = 0.9  # the least share of the gap before it that a regular row comes after
+
 
 @dataclass(frozen=True, eq=False)
 class Fleet:
@@ -95,6 +97,21 @@ class Fleet:
         """[N] Whether the RUL capped at `max_rul` is known, and not only a lower bound."""
         return self.failed[self.life] | (self.rul >= max_rul)
 
+    def near_failure(self, max_rul: float) -> Tensor:
+        """[N] Whether a failure is known to follow in less than `max_rul`."""
+        return self.failed[self.life] & (self.rul < max_rul)
+
+    def on_schedule(self) -> Tensor:
+        """[N] False for a row that was taken early because its unit had failed.
+
+        Running units have no such rows, so counting them would make failures seem more common.
+        """
+        ends_in_failure = self.failed & (self.end == self.age[self.last])
+        last = self.last[ends_in_failure & (self.position[self.last] >= 2)]
+        gap = self.age[last] - self.age[last - 1]
+        early = gap < ON_SCHEDULE * (self.age[last - 1] - self.age[last - 2])
+        return torch.ones_like(self.age, dtype=torch.bool).index_fill(0, last[early], False)
+
     def take(self, lives: Tensor, skip: Tensor | int = 0, keep: Tensor | None = None) -> "Fleet":
         """The `lives`, each without its first `skip` rows and with at most `keep` of the rest.
 
@@ -116,11 +133,6 @@ class Fleet:
             age=self.age[rows],
             readings=self.readings.index_select(0, rows),
         )
-
-    def restart_ages(self, selected: Tensor, at: float = 0.0) -> "Fleet":
-        """Make the `selected` lives ([U] bool, on the host) start at the age `at`."""
-        shift = (self.age[self.first] - at) * self.send(selected)
-        return replace(self, age=self.age - shift[self.life], end=self.end - shift)
 
     def blocks(self, rows: int) -> Sequence[Tensor]:
         """Indices of consecutive lives, in groups of about `rows` rows."""

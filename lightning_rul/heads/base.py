@@ -3,10 +3,12 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
+from lightning_rul.common.distribution import FailureTime
 from lightning_rul.losses import RULError
 
 
@@ -14,21 +16,28 @@ from lightning_rul.losses import RULError
 class Targets:
     """The truth about B samples, in the data's unit of time."""
 
-    rul: Tensor  # [B] capped; for a unit that still runs, partly the model's own estimate
-    observed: Tensor  # [B] False where it is such an estimate
-    health: Tensor  # [B] by the time that the unit is known to have had left
+    rul: Tensor  # [B] capped; for a unit that still runs, what the model expects beyond `known_rul`
+    known_rul: Tensor  # [B] capped; for such a unit, the time that it went on to run
+    observed: Tensor  # [B] False where that is only a lower bound
+    health: Tensor  # [B] by `known_rul`
     max_rul: float
     error: RULError  # the module's `error` slot
 
     @classmethod
     def concatenate(cls, parts: Sequence["Targets"]) -> "Targets":
         """The targets of several batches as one."""
-        return replace(
-            parts[0],
-            rul=torch.cat([part.rul for part in parts]),
-            observed=torch.cat([part.observed for part in parts]),
-            health=torch.cat([part.health for part in parts]),
-        )
+        joined: dict[str, Any] = {
+            name: torch.cat([getattr(part, name) for part in parts]) for name in parts[0]._tensors()
+        }
+        return replace(parts[0], **joined)
+
+    def select(self, index: Tensor) -> "Targets":
+        """The targets at `index`."""
+        chosen: dict[str, Any] = {name: values[index] for name, values in self._tensors().items()}
+        return replace(self, **chosen)
+
+    def _tensors(self) -> dict[str, Tensor]:
+        return {name: value for name, value in vars(self).items() if isinstance(value, Tensor)}
 
 
 class Head(ABC):
@@ -52,9 +61,13 @@ class Head(ABC):
     def read(self, outputs: Tensor) -> dict[str, Tensor]:
         """What users get, by name.
 
-        The RUL head gives "rul" [B], and the health head "health" [B, 3]. Any other value [B]
-        becomes a column of the predictions and an output of the ONNX file.
+        The RUL head gives "rul" [B]. A health head may give the probabilities "health" [B, 3]. Any
+        other value [B] becomes a column of the predictions and an output of the ONNX file.
         """
+
+    def distribution(self, outputs: Tensor) -> FailureTime | None:
+        """A health head's distribution of the time to failure, if it predicts one."""
+        return None
 
     def gradients(self, outputs: Tensor, targets: Targets) -> Tensor:
         """[B] For `grad_tail/*`: the size of each sample's gradient on its outputs."""

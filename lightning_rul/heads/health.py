@@ -1,4 +1,4 @@
-"""The default health head."""
+"""The health head of the book."""
 
 from torch import Tensor, nn
 

@@ -9,11 +9,16 @@ import torch
 
 from lightning_rul.data.windows import BLOCK_ROWS
 from lightning_rul.errors import UserError
-from lightning_rul.features.history import BASELINE_ROWS
-from lightning_rul.features.timing import FEW_ROWS, MOST_STEPS, SPACING_TOLERANCE, Timing
+from lightning_rul.features.timing import (
+    FEW_ROWS,
+    MOST_STEPS,
+    RECENT_ROWS,
+    SPACING_TOLERANCE,
+    Timing,
+)
 from lightning_rul.fleet import Fleet
 from lightning_rul.inference.warnings import Code, PredictionWarning
-from lightning_rul.model.calibration import units_needed
+from lightning_rul.model.calibration import Calibration, lives_needed
 from lightning_rul.model.checkpoint import Checkpoint
 from lightning_rul.model.network import RULNetwork
 from lightning_rul.tables import names
@@ -71,8 +76,8 @@ class Checks:
         for index in np.flatnonzero(outside.any(0)).tolist():
             is_wild = self._within(spec.window, far[:, index])
             # In another unit of measure, a sensor can also stay just a little outside.
-            was_inside = self._within(BASELINE_ROWS, known[:, index] & ~outside[:, index])
-            was_outside = self._within(BASELINE_ROWS, outside[:, index])
+            was_inside = self._within(RECENT_ROWS, known[:, index] & ~outside[:, index])
+            was_outside = self._within(RECENT_ROWS, outside[:, index])
             stays_outside = was_outside & ~was_inside & (self._position >= FEW_ROWS)
             sensor = spec.sensors[index]
             yield PredictionWarning(Code.OUT_OF_RANGE, is_wild | stays_outside, sensor=sensor)
@@ -106,17 +111,20 @@ class Checks:
         yield PredictionWarning(Code.FAILED, has_failed)
 
     def _calibration(self) -> Warnings:
-        units_by_kind = self.network.calibration.units.numpy()
-        units = units_by_kind[self.timing.kind.numpy()[self.rows]]
-        needed = units_needed(self.level)
-        for count in np.unique(units_by_kind[units_by_kind < needed]):
+        calibration = self.network.calibration
+        evidence = calibration.evidence_for(self.timing.extent(torch.from_numpy(self.rows))).numpy()
+        needed = lives_needed(self.level)
+        for count in np.unique(evidence[evidence < needed]):
             yield PredictionWarning(
-                Code.FEW_CALIBRATION_UNITS,
-                units == count,
+                Code.LITTLE_CALIBRATION,
+                evidence == count,
                 percent=100 * self.level,
                 needed=needed,
+                what=calibration.counts,
                 count=count,
             )
+        if isinstance(calibration, Calibration) and calibration.sensor_share == 0:
+            yield PredictionWarning(Code.AGE_ALONE, np.ones(len(self.rows), bool))
 
     def _spacing(self) -> Warnings:
         trained = self.network.preprocessor.row_spacing

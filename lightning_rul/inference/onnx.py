@@ -9,13 +9,14 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
-from lightning_rul.common.cycles import HEALTH_STATES
+from lightning_rul.common.cycles import HEALTH_STATES, LEVEL
 from lightning_rul.common.files import atomic, check_output
-from lightning_rul.data.windows import gather_windows
 from lightning_rul.errors import UserError, require
 from lightning_rul.features.gaps import latest_marked_row
+from lightning_rul.features.views import Views
 from lightning_rul.inference.predictor import Predictor
-from lightning_rul.model.calibration import LEVEL, units_needed
+from lightning_rul.model.assessment import Question, assess
+from lightning_rul.model.calibration import lives_needed
 from lightning_rul.model.network import RULNetwork
 
 INPUTS = ["unit", "time", "readings"]
@@ -26,36 +27,45 @@ EXAMPLE_ROWS = 37  # unlike any of the network's sizes, so that the exporter tie
 class EveryRow(nn.Module):
     """A network's assessment of N raw rows, given unit after unit and in order of time."""
 
-    def __init__(self, network: RULNetwork, time_is_age: bool, level: float) -> None:
+    def __init__(self, network: RULNetwork, time_is_age: bool, question: Question) -> None:
         super().__init__()
         self.network = network
         self.time_is_age = time_is_age
-        self.level = level
+        self.question = question
 
     def forward(self, unit: Tensor, time: Tensor, readings: Tensor) -> tuple[Tensor, ...]:
-        preprocessor = self.network.preprocessor
+        network = self.network
+        preprocessor = network.preprocessor
         row = torch.arange(unit.shape[0])
         starts = (unit != unit[(row - 1).clamp(min=0)]) | (row == 0)
         first_row = latest_marked_row(starts[:, None])[:, 0]
         age = time if self.time_is_age else time - time[first_row] + preprocessor.origin
         readings = readings.where(~readings.isinf(), torch.nan)  # as a table's reader does
 
-        timing = preprocessor.timing(age, position=row - first_row)
-        channels, prepared = preprocessor(readings, timing)
-        windows = gather_windows(channels, prepared.position, prepared.given, self.network.window)
-        result = self.network.assess(self.network(windows), timing.kind, self.level)
+        timing = preprocessor.timing(age, row - first_row, network.window)
+        prepared = preprocessor.prepare(readings, timing)
+        past = preprocessor.past(prepared.z, prepared.age, prepared.position)
+        windows = past.windows(Views.whole(prepared.given, prepared.position), network.window)
+        result = assess(network, network(windows).pooled(), timing.extent(row), self.question)
         return result.rul, result.low, result.high, result.health, *result.others.values()
 
 
-def export_onnx(predictor: Predictor, output: str | Path, level: float = LEVEL) -> dict[str, str]:
-    """Write `predictor` for any number of units and rows, and give the file's metadata."""
+def export_onnx(
+    predictor: Predictor, output: str | Path, level: float = LEVEL, horizon: float | None = None
+) -> dict[str, str]:
+    """Write `predictor` for any number of units and rows, and give the file's metadata.
+
+    A `horizon` adds the output `p_failure`, the chance of failing within that time.
+    """
+    question = Question(level, horizon)
+    question.check(predictor.network)
     require(
         find_spec("onnxscript"),
         "Export needs the onnx extra: pip install '.[onnx]', or pip install onnxscript.",
     )
     check_output(output, ".onnx", *predictor.checkpoint.files())
-    metadata = _metadata(predictor, level)
-    model = _trace(predictor, level).model_proto
+    metadata = _metadata(predictor, question)
+    model = _trace(predictor, question).model_proto
     for name, value in metadata.items():
         model.metadata_props.add(key=name, value=value)
     for node in model.graph.node:  # stack traces, with the paths of the machine that exported
@@ -65,13 +75,14 @@ def export_onnx(predictor: Predictor, output: str | Path, level: float = LEVEL) 
     return metadata
 
 
-def _trace(predictor: Predictor, level: float) -> "torch.onnx.ONNXProgram":
+def _trace(predictor: Predictor, question: Question) -> "torch.onnx.ONNXProgram":
     network = predictor.network
     example = (
         torch.arange(EXAMPLE_ROWS) // 20,
         torch.arange(EXAMPLE_ROWS, dtype=torch.float64),
         torch.zeros(EXAMPLE_ROWS, len(network.spec.columns)),
     )
+    asked_for = [] if question.horizon is None else ["p_failure"]
     # The exporter gives notices about packages that are not needed.
     logger = logging.getLogger("torch.onnx")
     log_level = logger.level
@@ -79,10 +90,10 @@ def _trace(predictor: Predictor, level: float) -> "torch.onnx.ONNXProgram":
     try:
         with warnings.catch_warnings(action="ignore"):
             program = torch.onnx.export(
-                EveryRow(network, bool(predictor.schema.time_is_age), level).eval(),
+                EveryRow(network, bool(predictor.schema.time_is_age), question).eval(),
                 example,
                 input_names=INPUTS,
-                output_names=[*OUTPUTS, *network.other_outputs],
+                output_names=[*OUTPUTS, *asked_for, *network.other_outputs],
                 dynamic_shapes=[{0: torch.export.Dim("rows", min=1)}] * len(INPUTS),
                 verbose=False,
             )
@@ -96,17 +107,20 @@ def _trace(predictor: Predictor, level: float) -> "torch.onnx.ONNXProgram":
     return program
 
 
-def _metadata(predictor: Predictor, level: float) -> dict[str, str]:
+def _metadata(predictor: Predictor, question: Question) -> dict[str, str]:
     network = predictor.network
     schema = predictor.schema
     calendar = f"a calendar, in {schema.time_unit or 'its own unit'}"
-    is_assured = network.calibration.units.min() >= units_needed(level)
-    caveat = "" if is_assured else ", not assured: too few calibration units"
+    calibration = network.calibration
+    is_assured = calibration.least_evidence >= lives_needed(question.level)
+    caveat = "" if is_assured else f", not assured: too few calibration {calibration.counts}"
+    horizon = {} if question.horizon is None else {"horizon": f"{question.horizon:g}"}
     return {
         "columns": json.dumps(network.spec.columns, ensure_ascii=False),
         "time": "the unit's age" if schema.time_is_age else calendar,
         "max_rul": f"{network.spec.max_rul:g}",
-        "level": f"{level:g}{caveat}",
+        "level": f"{question.level:g}{caveat}",
+        **horizon,
         "health": json.dumps(HEALTH_STATES),
         "trained_on": predictor.checkpoint.provenance.name,
     }

@@ -7,16 +7,16 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from lightning_rul.common.cycles import HEALTH_STATES
-from lightning_rul.data.windows import BLOCK_ROWS, evaluation_batch_size, gather_windows
+from lightning_rul.common.cycles import HEALTH_STATES, LEVEL
+from lightning_rul.data.windows import BLOCK_ROWS, evaluation_batch_size
 from lightning_rul.features.timing import Timing
+from lightning_rul.features.views import Views
 from lightning_rul.fleet import Fleet
 from lightning_rul.inference.checks import Checks
 from lightning_rul.inference.predictions import Predictions
 from lightning_rul.inference.warnings import notes
-from lightning_rul.model.calibration import LEVEL, check_level
+from lightning_rul.model.assessment import Assessment, Question, assess
 from lightning_rul.model.checkpoint import Checkpoint
-from lightning_rul.model.network import Assessment, Outputs
 from lightning_rul.tables.file_format import FileFormat
 from lightning_rul.tables.read import Records, read_records
 from lightning_rul.tables.sources import Source
@@ -46,6 +46,7 @@ class Predictor:
         every_cycle: bool = False,
         level: float = LEVEL,
         form: FileFormat = FileFormat(),
+        horizon: float | None = None,
     ) -> pd.DataFrame:
         """RUL, interval and health of each unit. A RUL at the cap means "at least this long".
 
@@ -54,9 +55,12 @@ class Predictor:
             every_cycle: Whether to predict at every row, and not only at each unit's latest.
             level: How often the interval should hold the capped RUL.
             form: What an ambiguous table does not show, such as its sheet or its order of dates.
+            horizon: Adds `p_failure`, the chance of failing within this time. At most the cap.
         """
+        question = Question(level, horizon)
+        question.check(self.network)
         records = self.read(table, form)
-        return self.predictions(records, self.fleet(records), every_cycle, level).table
+        return self.predictions(records, self.fleet(records), every_cycle, question).table
 
     def read(self, table: Source, form: FileFormat = FileFormat(), labels: bool = False) -> Records:
         """The lives in `table`, by this model's schema. With `labels`, a RUL column counts too."""
@@ -67,15 +71,14 @@ class Predictor:
         return records.fleet(self.network.spec.columns, float(self.network.preprocessor.origin))
 
     def predictions(
-        self, records: Records, fleet: Fleet, every_cycle: bool, level: float
+        self, records: Records, fleet: Fleet, every_cycle: bool, question: Question
     ) -> Predictions:
         """The table of `predict`, with its warnings as data. `fleet` is that of `records`."""
-        check_level(level)
         timeline = records.lives.timeline
         rows = np.arange(len(fleet)) if every_cycle else np.flatnonzero(timeline.is_latest)
-        timing = self.network.preprocessor.timing(fleet.age, fleet.position)
-        assessment = self.assess(fleet, timing, torch.from_numpy(rows), level)
-        checks = Checks(self.checkpoint, self.network, records, fleet, timing, rows, level)
+        timing = self.timing(fleet)
+        assessment = self.assess(fleet, timing, torch.from_numpy(rows), question)
+        checks = Checks(self.checkpoint, self.network, records, fleet, timing, rows, question.level)
         warnings = checks.warnings()
         probabilities = assessment.health.numpy()
         columns = {
@@ -91,22 +94,35 @@ class Predictor:
         }
         return Predictions(pd.DataFrame(columns, copy=False), warnings)
 
+    def timing(self, fleet: Fleet) -> Timing:
+        """When the rows of the raw `fleet` were taken, set against training."""
+        return self.network.preprocessor.timing(fleet.age, fleet.position, self.network.window)
+
     @torch.inference_mode()
     def assess(
-        self, fleet: Fleet, timing: Timing, rows: Tensor, level: float = LEVEL
+        self,
+        fleet: Fleet,
+        timing: Timing,
+        rows: Tensor,
+        question: Question = Question(),
+        fold: Tensor | None = None,
     ) -> Assessment:
-        """What the network says at `rows` (ascending) of the raw `fleet` with this `timing`."""
+        """What the network says at `rows` (ascending) of the raw `fleet` with this `timing`.
+
+        Where `fold`, which has a value for each of `rows`, names a member, that one speaks alone.
+        """
         network = self.network
-        outputs = []
+        parts = []
         # Filling the gaps adds rows, so a block of a sparse fleet starts with fewer.
         for span in fleet.spans(BLOCK_ROWS * len(fleet) // int(timing.steps.sum())):
             first, stop = torch.searchsorted(rows, torch.tensor([span.start, span.stop])).tolist()
             if first == stop:
                 continue
-            channels, prepared = network.preprocessor(fleet.readings[span], timing.select(span))
-            ends = prepared.given[rows[first:stop] - span.start]
-            for batch in ends.split(evaluation_batch_size(network.window)):
-                windows = gather_windows(channels, prepared.position, batch, network.window)
-                outputs.append(network(windows))
-        joined = Outputs(*map(torch.cat, zip(*outputs, strict=True)))
-        return network.assess(joined, timing.kind[rows], level)
+            prepared = network.preprocessor.prepare(fleet.readings[span], timing.select(span))
+            past = network.preprocessor.past(prepared.z, prepared.age, prepared.position)
+            for batch in torch.arange(first, stop).split(evaluation_batch_size(network.window)):
+                views = Views.whole(prepared.given[rows[batch] - span.start], prepared.position)
+                outputs = network(past.windows(views, network.window))
+                outputs = outputs.pooled(None if fold is None else fold[batch])
+                parts.append(assess(network, outputs, timing.extent(rows[batch]), question))
+        return Assessment.concatenate(parts)

@@ -18,9 +18,10 @@ class Code(Enum):
     TIME_RESTARTED = "its time starts again, so earlier rows count as another life"
     FEW_ROWS = "{count} rows or fewer to go on"
     FAILED = "the unit has failed"
-    FEW_CALIBRATION_UNITS = (
-        "a {percent:g}% interval needs {needed} calibration units, and there were {count}"
+    LITTLE_CALIBRATION = (
+        "a {percent:g}% interval needs {needed} calibration {what}, and there were {count}"
     )
+    AGE_ALONE = "the sensors added nothing in validation, so this goes by age alone"
     UNUSUAL_SPACING = "its rows are spaced unlike those in training"
     LONG_GAP = "its record has a gap far longer than any in training"
     STALE = "the last reading is much older than the fleet's latest, and the RUL counts from then"

@@ -1,57 +1,109 @@
-"""Prediction intervals, calibrated on units that did not train."""
+"""What lives that did not train say about a network: how far to trust it, and how wide to go."""
 
 import math
+from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
+from lightning_rul.common.distribution import FailureTime
 from lightning_rul.errors import require
-from lightning_rul.features.timing import RecordKind
+from lightning_rul.features.timing import FEW_ROWS, Extent
+from lightning_rul.features.views import LATE_START
+from lightning_rul.fleet.lifetimes import Survival
 
-LEVEL = 0.9
-KNOTS = 11  # predicted RULs, from 0 to the cap, at which the misses are measured
-BANDWIDTH = 0.04  # of the cap: how near a knot a prediction must be to count
-QUANTILES = 400
+AGES = 2048  # at which the RUL of age alone is stored
+# How large each correction is expected to be: of the location and its slope, of the log scale and
+# its slopes on the location, on shortness and on a late start, and of the log rate.
+PRIORS = (0.1, 0.2, 1.0, 1.0, 1.0, 0.5, 2.0)
+SAMPLES_PER_LIFE = 4  # what the rows of one life are worth as independent ones
+SOLVER_STEPS = 15
+
+
+class Evidence(NamedTuple):
+    """M held-out records and what became of them. Times are shares of the cap."""
+
+    time: Tensor  # the capped time left, or a lower bound on it
+    fails_then: Tensor
+    stands_for: Tensor  # the rows that each represents
+    lives: int  # that failed
 
 
 class Calibration(nn.Module):
-    """Conformal half-widths by kind of record and by predicted RUL, all as shares of the cap.
+    """Mixes the network's RUL with that of age alone, and corrects its distribution."""
 
-    The rows of one unit are not independent, so at each knot every unit has the same total weight.
-    With n units, the half-width for a level is the weighted quantile of their absolute misses at
-    level (n + 1) / n: the next unit takes its place among them.
-    """
+    counts = "lives"
 
-    misses: Tensor  # [kinds, KNOTS, QUANTILES + 1]; the whole range until fitted
-    units: Tensor  # [kinds] n
+    sensor_share: Tensor  # the network's share in the RUL; 0 where it adds nothing to age
+    corrections: Tensor  # [len(PRIORS)]
+    lives: Tensor  # that failed, among those that it was fitted to
+    oldest: Tensor  # the last of the `AGES`, since new
+    rul_by_age: Tensor  # [AGES]
 
-    def __init__(self) -> None:
+    def __init__(self, max_rul: float) -> None:
         super().__init__()
-        self.register_buffer("misses", torch.ones(len(RecordKind), KNOTS, QUANTILES + 1))
-        self.register_buffer("units", torch.zeros(len(RecordKind), dtype=torch.int64))
+        self.max_rul = max_rul
+        self.register_buffer("sensor_share", torch.ones(()))
+        self.register_buffer("corrections", torch.zeros(len(PRIORS)))
+        self.register_buffer("lives", torch.zeros((), dtype=torch.int64))
+        self.register_buffer("oldest", torch.ones((), dtype=torch.float64))
+        self.register_buffer("rul_by_age", torch.zeros(AGES))
 
-    def fit(self, prediction: Tensor, label: Tensor, kind: Tensor, unit: Tensor) -> None:
-        """Learn from held-out rows, given as four [M] tensors on the host."""
-        misses = torch.ones(self.misses.shape)
-        units = torch.zeros(len(RecordKind), dtype=torch.int64)
-        for index in kind.unique():
-            rows = kind == index
-            misses[index] = _miss_quantiles(prediction[rows], label[rows], unit[rows])
-            units[index] = len(unit[rows].unique())
-        self.misses.copy_(misses)
-        self.units.copy_(units)
+    def fit_ages(self, survival: Survival, origin: float) -> None:
+        """Store the RUL by age of this `survival`, in which a new unit has the age `origin`."""
+        oldest = max(survival.ages[-1] - origin, self.max_rul / AGES)
+        ages = origin + np.linspace(0, oldest, AGES)
+        self.oldest.fill_(oldest)
+        self.rul_by_age.copy_(torch.from_numpy(survival.expected_rul(ages, self.max_rul)))
 
-    def forward(self, prediction: Tensor, kind: Tensor, level: float) -> tuple[Tensor, Tensor]:
-        """The lower and upper ends for `prediction` [B], made from records of these kinds [B]."""
-        conformal_level = level * (self.units + 1) / self.units.clamp(min=1)
-        quantile = (conformal_level * QUANTILES - 1e-3).ceil().long().clamp(max=QUANTILES)
-        widths = self.misses.gather(2, quantile[:, None, None].expand(-1, KNOTS, 1)).flatten()
-        place = prediction * (KNOTS - 1)
-        knot = place.long().clamp(0, KNOTS - 2)
-        below = widths[kind * KNOTS + knot]
-        above = widths[kind * KNOTS + knot + 1]
-        width = below + (place - knot) * (above - below)
-        return (prediction - width).clamp(min=0), (prediction + width).clamp(max=1)
+    def by_age(self, age: Tensor) -> Tensor:
+        """[B] The RUL of units of this `age` since new, if nothing else is known."""
+        place = (age / self.oldest).clamp(0, 1) * (AGES - 1)
+        knot = place.long().clamp(max=AGES - 2)
+        below = self.rul_by_age[knot]
+        return below + (place - knot).float() * (self.rul_by_age[knot + 1] - below)
+
+    def mix(
+        self, rul: Tensor, distribution: FailureTime, by_age: Tensor
+    ) -> tuple[Tensor, FailureTime]:
+        """The RUL and its uncorrected distribution, from the network's and from `by_age` [B]."""
+        rul = by_age + self.sensor_share * (rul - by_age)
+        of_age = FailureTime.around(by_age / self.max_rul)
+        pairs = zip(distribution, of_age, strict=True)
+        return rul, FailureTime(*(torch.where(self.sensor_share > 0, *pair) for pair in pairs))
+
+    def fit(self, distribution: FailureTime, extent: Extent, evidence: Evidence) -> None:
+        """Find the likeliest corrections of `distribution`. All is on the host."""
+        with torch.inference_mode(False), torch.enable_grad():
+            corrections = _likeliest(distribution, self._covariates(distribution, extent), evidence)
+        self.corrections.copy_(corrections)
+        self.lives.fill_(evidence.lives)
+
+    def correct(self, distribution: FailureTime, extent: Extent) -> FailureTime:
+        """`distribution` as the held-out lives corrected it, and wider the fewer they were."""
+        covariates = self._covariates(distribution, extent)
+        corrected = _corrected(distribution, covariates, self.corrections)
+        # The variance of a new draw, where mean and spread come from n others, as Student has it.
+        lives = self.lives.clamp(min=4)
+        widening = torch.log((lives + 1) / (lives - 3)) / 2
+        return corrected._replace(log_scale=corrected.log_scale + widening)
+
+    @property
+    def least_evidence(self) -> int:
+        """The least that `evidence_for` gives."""
+        return int(self.lives)
+
+    def evidence_for(self, extent: Extent) -> Tensor:
+        """[B] How many of what this `counts` stand behind the interval of each record."""
+        return self.lives.expand(len(extent.age))
+
+    def _covariates(self, distribution: FailureTime, extent: Extent) -> Tensor:
+        """[3, B] What the corrections vary with."""
+        position = torch.where(extent.sparse, extent.position.clamp(max=FEW_ROWS), extent.position)
+        started_late = (extent.first_age / self.max_rul / LATE_START).float().clamp(0, 1)
+        location = distribution.location.clamp(0, 1.2) - 0.7
+        return torch.stack([location, (position + 1.0).rsqrt(), started_late])
 
 
 def check_level(level: float) -> None:
@@ -59,21 +111,57 @@ def check_level(level: float) -> None:
     require(0 < level < 1, f"level must lie between 0 and 1, such as 0.9 for 90%, not {level}.")
 
 
-def units_needed(level: float) -> int:
-    """The fewest calibration units with which an interval can promise `level`."""
+def lives_needed(level: float) -> int:
+    """The fewest failed lives that can show an interval to hold at `level`."""
     check_level(level)
     return math.ceil(level / (1 - level) - 1e-9)
 
 
-def _miss_quantiles(prediction: Tensor, label: Tensor, unit: Tensor) -> Tensor:
-    """[KNOTS, QUANTILES + 1] The quantiles of the absolute misses near each knot."""
-    miss, order = (prediction - label).abs().sort()
-    units, owner = unit[order].unique(return_inverse=True)
-    distance = (prediction[order].double() - torch.linspace(0, 1, KNOTS)[:, None]) / BANDWIDTH
-    weight = torch.exp(-distance.square() / 2)
-    unit_totals = weight.new_zeros(KNOTS, len(units)).index_add(1, owner, weight)
-    weight /= unit_totals[:, owner] * len(units)
-    levels = torch.linspace(0, 1, QUANTILES + 1, dtype=torch.float64).repeat(KNOTS, 1)
-    # Rows far from a knot have a trace of weight, which must not set its largest miss.
-    ranks = torch.searchsorted(weight.cumsum(1), levels.clamp(max=1 - 0.01 / len(units)))
-    return miss[ranks.clamp(max=len(miss) - 1)]
+def sensor_share(rul: Tensor, by_age: Tensor, label: Tensor, weight: Tensor, life: Tensor) -> float:
+    """The share of `rul` in the best mix with `by_age`; 0 if its gain may well be chance.
+
+    All five are [M]. The rows of a life are not independent, so the gain is summed by life.
+    """
+    lead = (rul - by_age).double()
+    miss = (label - by_age).double()
+    share = ((weight * lead * miss).sum() / (weight * lead.square()).sum()).nan_to_num().clamp(0, 1)
+    gains = life.bincount(weight * (miss.square() - (miss - share * lead).square()))
+    sizes = life.bincount(weight.double())
+    standard_error = (gains - gains.sum() * sizes / sizes.sum()).square().sum().sqrt()
+    return float(share) if gains.sum() > standard_error else 0.0
+
+
+def _corrected(distribution: FailureTime, covariates: Tensor, corrections: Tensor) -> FailureTime:
+    location, log_scale, log_rate = distribution
+    return FailureTime(
+        location + corrections[0] + corrections[1] * covariates[0],
+        log_scale + corrections[2] + corrections[3:6] @ covariates,
+        log_rate + corrections[6],
+    )
+
+
+def _likeliest(distribution: FailureTime, covariates: Tensor, evidence: Evidence) -> Tensor:
+    distribution = FailureTime(*(values.clone() for values in distribution))
+    covariates = covariates.clone()
+    time = evidence.time.clone()
+    fails_then = evidence.fails_then.clone()
+    # The evidence lies in the failures, however many rows of sound units stand beside them.
+    failing_rows = (evidence.stands_for * fails_then).sum().clamp(min=1)
+    samples = SAMPLES_PER_LIFE * max(evidence.lives, 1)
+    weight = evidence.stands_for / failing_rows
+    priors = torch.tensor(PRIORS)
+    standardised = torch.zeros(len(PRIORS), requires_grad=True)
+    solver = torch.optim.LBFGS(
+        [standardised], max_iter=SOLVER_STEPS, tolerance_change=1e-5, line_search_fn="strong_wolfe"
+    )
+
+    def cost() -> Tensor:
+        solver.zero_grad()
+        corrected = _corrected(distribution, covariates, standardised * priors)
+        likelihood = (weight * corrected.log_likelihood(time, fails_then)).sum()
+        total = standardised.square().sum() / (2 * samples) - likelihood
+        total.backward()
+        return total
+
+    solver.step(cost)
+    return standardised.detach() * priors

@@ -15,11 +15,12 @@ from lightning_rul.features.preprocessor import Preprocessor
 from lightning_rul.features.spec import FeatureSpec
 from lightning_rul.heads import Head
 from lightning_rul.model import parts
+from lightning_rul.model.format_1 import Band
 from lightning_rul.model.migrations import migrate
 from lightning_rul.model.network import BackboneFactory, RULNetwork
 
 KEY = "lightning_rul"
-FORMAT = 1
+FORMAT = 2
 NETWORK = "network."  # the prefix of the network's entries in the state dict
 BEST = "best.ckpt"
 LAST = "last.ckpt"
@@ -30,7 +31,6 @@ def own_entry(
     provenance: Provenance,
     data_settings: dict[str, Any],
     config: dict[str, Any] | None,
-    untrained_task: str | None,
 ) -> dict[str, Any]:
     """What a checkpoint holds under `KEY`. The fitted values are in Lightning's state dict."""
     conditions = len(network.preprocessor.centres)
@@ -43,7 +43,8 @@ def own_entry(
         "data": data_settings,
         "source": provenance.to_dict(),
         "config": config,
-        "untrained": untrained_task,
+        "three_states": network.three_states,
+        "band": isinstance(network.calibration, Band),
     }
 
 
@@ -64,7 +65,7 @@ class Checkpoint:
         self.provenance = Provenance.from_dict(self._own["source"])
         self.data_settings: dict[str, Any] = self._own["data"]
         self.config: dict[str, Any] | None = self._own["config"]  # None if trained from Python
-        self.untrained_task: str | None = self._own["untrained"]  # one whose weight was 0
+        self.untrained_task: str | None = self._own.get("untrained")  # format 1 left one unlearnt
 
     @classmethod
     def read(cls, path: str | Path, name: str = BEST) -> "Checkpoint":
@@ -107,10 +108,12 @@ class Checkpoint:
         if backbone is None:
             backbone = parts.backbone_factory(self._own["backbone"], trust, self.path)
         heads = dict(heads or {})
-        for task, head in self._own.get("heads", {}).items():
+        for task, head in self._own["heads"].items():
             if task not in heads:
                 heads[task] = parts.unpickled(head, trust, self.path)
-        network = RULNetwork(preprocessor, backbone, heads)
+        network = RULNetwork(preprocessor, backbone, heads, self._own["three_states"])
+        if self._own["band"]:
+            network.calibration = Band(network.spec)
         weights = {
             key.removeprefix(NETWORK): value
             for key, value in self.content["state_dict"].items()

@@ -9,36 +9,37 @@ from torch import Tensor, nn
 
 from lightning_rul.backbones import Channels
 from lightning_rul.common.cycles import HEALTH_STATES
+from lightning_rul.common.distribution import FailureTime
 from lightning_rul.errors import UserError, require
 from lightning_rul.features.preprocessor import Preprocessor
-from lightning_rul.heads import Head, HealthHead, PointHead
-from lightning_rul.model.calibration import LEVEL, Calibration
+from lightning_rul.features.spec import FeatureSpec
+from lightning_rul.heads import FailureTimeHead, Head, HealthHead, PointHead
+from lightning_rul.model.calibration import Calibration
+from lightning_rul.model.format_1 import Band
 
 BackboneFactory = Callable[[int], nn.Module]
 
-DEFAULT_HEADS: dict[str, Head] = {"rul": PointHead(), "health": HealthHead()}
+TASKS = ("rul", "health")
 PROBE_WINDOWS = 2
-# The columns that every prediction has. A head's other values must be named otherwise.
-RESERVED_NAMES = {"unit", "time", "rul_low", "rul_high", "note", "readings"} | {
+# The columns of a prediction. A head's other values must be named otherwise.
+RESERVED_NAMES = {"unit", "time", "rul_low", "rul_high", "p_failure", "note", "readings"} | {
     f"p_{state}" for state in HEALTH_STATES
 }
 
 
 class Outputs(NamedTuple):
-    """Each head's outputs for B windows."""
+    """Each head's outputs: [B, ...] for B windows, or [K, B, ...] from each of K members."""
 
     rul: Tensor
     health: Tensor
 
+    def pooled(self, fold: Tensor | None = None) -> "Outputs":
+        """The mean over the members or, where `fold` [B] names one, that member's."""
+        return Outputs(*(_pool(values, fold) for values in self))
 
-class Assessment(NamedTuple):
-    """What the network says of B windows, in the user's unit of time."""
-
-    rul: Tensor  # [B] from 0 to the cap
-    low: Tensor  # [B]
-    high: Tensor  # [B]
-    health: Tensor  # [B, 3] probabilities
-    others: dict[str, Tensor]  # [B] each: whatever else the heads read from their outputs
+    def in_one_batch(self) -> "Outputs":
+        """[K * B, ...] The members' outputs, one member after the other."""
+        return Outputs(*(values.flatten(0, 1) for values in self))
 
 
 class RULNetwork(nn.Module):
@@ -47,9 +48,11 @@ class RULNetwork(nn.Module):
     Args:
         preprocessor: Fitted to the training units.
         backbone: Builds the backbone. One whose `last_row_only` is true gets windows of one row,
-            which spares gathering the others. One with a method `heads()` brings the layers of the
-            two default heads: the RUL's, which answer in cycles, and the health states'.
+            which spares making the others. One with `members` is an ensemble, and gives features
+            [members, B, D]. One with a method `heads()` brings the layers of two heads: the RUL's,
+            which answer in cycles, and the three health states'.
         heads: By task, the heads that take the place of the default ones.
+        three_states: Whether the default health head is `HealthHead`, as it was in format 1.
     """
 
     def __init__(
@@ -57,66 +60,73 @@ class RULNetwork(nn.Module):
         preprocessor: Preprocessor,
         backbone: BackboneFactory,
         heads: Mapping[str, Head] | None = None,
+        three_states: bool = False,
     ) -> None:
         super().__init__()
         self.preprocessor = preprocessor
         self.spec = preprocessor.spec
-        channels = Channels.of(self.spec.channels, len(self.spec.sensors), self.spec.clocks)
-        self.backbone = backbone(channels)
-        require(
-            isinstance(self.backbone, nn.Module),
-            "backbone must take the number of channels and give an nn.Module.",
-        )
+        self.backbone = build_backbone(backbone, self.spec)
         self.window = 1 if getattr(self.backbone, "last_row_only", False) else self.spec.window
+        self.members = members_of(self.backbone)
 
+        backbones_own = getattr(self.backbone, "heads", None)
+        own_layers = backbones_own() if inspect.ismethod(backbones_own) else ()
+        self.three_states = three_states or len(own_layers) > 1
+        health_head = HealthHead() if self.three_states else FailureTimeHead()
         self.chosen_heads = dict(heads or {})
-        self.heads = DEFAULT_HEADS | self.chosen_heads
+        self.heads = {"rul": PointHead(), "health": health_head} | self.chosen_heads
         features = self._probe_backbone()
-        layers = self._head_layers(width=features.shape[1])
+        layers = {task: self._layers(head, features.shape[2]) for task, head in self.heads.items()}
+        for task, own in zip(TASKS, own_layers, strict=False):
+            if task not in self.chosen_heads:
+                layers[task] = own
         self.rul_head = layers["rul"]
         self.health_head = layers["health"]
-        self.calibration = Calibration()
+        self.calibration: Calibration | Band = Calibration(self.spec.max_rul)
         self.other_outputs = self._probe_heads(features.cpu())
 
-    def forward(self, windows: Tensor) -> Outputs:
-        """The heads' outputs, in fp32: near 125, bf16 has steps of half a cycle."""
+    def forward(self, windows: Tensor, follower: str | None = None) -> Outputs:
+        """Each member's outputs, in fp32: near 125, bf16 has steps of half a cycle.
+
+        The head of the task `follower` learns from the features without changing them.
+        """
         features = self.backbone(windows).float()
         with torch.autocast(windows.device.type, enabled=False):
-            return self._outputs(features)
+            return self._outputs(features if features.dim() == 3 else features[None], follower)
 
     def read(self, outputs: Outputs) -> dict[str, Tensor]:
-        """What the heads read from their `outputs`. The RUL is not yet clamped."""
+        """What the heads read from their `outputs` [B, ...]. The RUL is not yet clamped."""
         return self.heads["rul"].read(outputs.rul) | self.heads["health"].read(outputs.health)
 
-    def assess(self, outputs: Outputs, kind: Tensor, level: float = LEVEL) -> Assessment:
-        """What users get from `outputs`, for records whose `RecordKind` is `kind` [B]."""
-        values = self.read(outputs)
-        cap = self.spec.max_rul
-        rul = values.pop("rul").clamp(0.0, cap)
-        health = values.pop("health")
-        low, high = self.calibration(rul / cap, kind, level)
-        return Assessment(rul, (low * cap).minimum(rul), (high * cap).maximum(rul), health, values)
+    def distribution(self, outputs: Outputs) -> FailureTime:
+        """The health head's distribution or, if it has none, a plain one around the RUL."""
+        own = self.heads["health"].distribution(outputs.health)
+        if own is not None:
+            return own
+        return FailureTime.around(self.heads["rul"].read(outputs.rul)["rul"] / self.spec.max_rul)
 
-    def _outputs(self, features: Tensor) -> Outputs:
-        return Outputs(
-            rul=self.heads["rul"].outputs(self.rul_head(features), self.spec.max_rul),
-            health=self.heads["health"].outputs(self.health_head(features), self.spec.max_rul),
-        )
+    def _layers(self, head: Head, width: int) -> nn.Module:
+        if self.members == 1:
+            return head.layers(width)
+        return _EachMember(head.layers(width) for _ in range(self.members))
 
-    def _head_layers(self, width: int) -> dict[str, nn.Module]:
-        layers = {task: head.layers(width) for task, head in self.heads.items()}
-        backbones_own = getattr(self.backbone, "heads", None)
-        if inspect.ismethod(backbones_own):
-            for task, own_layers in zip(DEFAULT_HEADS, backbones_own(), strict=False):
-                if task not in self.chosen_heads:
-                    layers[task] = own_layers
-        return layers
+    def _outputs(self, features: Tensor, follower: str | None = None) -> Outputs:
+        outputs = []
+        for task, layers in zip(TASKS, (self.rul_head, self.health_head), strict=True):
+            inputs = features.detach() if task == follower else features
+            raw = layers(inputs if self.members > 1 else inputs[0])
+            values = self.heads[task].outputs(raw, self.spec.max_rul)
+            outputs.append(values.unflatten(0, (self.members, -1)))
+        return Outputs(*outputs)
 
     @torch.no_grad()
     def _probe_backbone(self) -> Tensor:
-        """Features [B, D] of empty windows, or an error that says what a backbone must do."""
+        """Features [K, B, D] of empty windows, or an error that says what a backbone must do."""
         shape = [PROBE_WINDOWS, self.window, self.spec.channels]
-        rule = f"A backbone must map windows [B, T, C] to features [B, D]. For {shape}, this one"
+        rule = (
+            "A backbone must map windows [B, T, C] to features [B, D], or [members, B, D] if it has "
+            f"members. For {shape}, this one"
+        )
         device = next(self.backbone.parameters(), torch.zeros(())).device
         try:
             features = self.backbone.eval()(torch.zeros(shape, device=device))
@@ -124,25 +134,28 @@ class RULNetwork(nn.Module):
             raise UserError(f"{rule} raised: {error}") from error
         self.backbone.train()
         require(isinstance(features, Tensor), f"{rule} gave a {type(features).__name__}.")
-        require(features.shape[:-1] == (PROBE_WINDOWS,), f"{rule} gave {list(features.shape)}.")
-        return features.float()
+        of_members = features if features.dim() == 3 else features[None]
+        is_valid = of_members.shape[:-1] == (self.members, PROBE_WINDOWS)
+        require(is_valid, f"{rule} gave {list(features.shape)}.")
+        return of_members.float()
 
     @torch.no_grad()
     def _probe_heads(self, features: Tensor) -> list[str]:
         """The names of the heads' other values, or an error that says what a head must give."""
         self.eval()
-        outputs = self._outputs(features)
+        outputs = self._outputs(features).pooled()
         self.train()
         of_rul = self.heads["rul"].read(outputs.rul)
         of_health = self.heads["health"].read(outputs.health)
         for name in of_rul:
             require(name not in of_health, f"Both heads give {name}. Rename one.")
         values = of_rul | of_health
-        others = [name for name in values if name not in DEFAULT_HEADS]
+        others = [name for name in values if name not in TASKS]
         for name in others:
             require(name not in RESERVED_NAMES, f"A head gives {name}, which is taken. Rename it.")
         shapes = {name: [PROBE_WINDOWS] for name in ("rul", *others)}
-        shapes["health"] = [PROBE_WINDOWS, len(HEALTH_STATES)]
+        if "health" in values:
+            shapes["health"] = [PROBE_WINDOWS, len(HEALTH_STATES)]
         for name, shape in shapes.items():
             found = list(values[name].shape) if name in values else "none"
             require(
@@ -151,3 +164,34 @@ class RULNetwork(nn.Module):
                 f"It gave {found}.",
             )
         return others
+
+
+def build_backbone(factory: BackboneFactory, spec: FeatureSpec) -> nn.Module:
+    """A new backbone for the channels of `spec`."""
+    backbone = factory(Channels.of(spec.channels, len(spec.sensors), spec.clocks))
+    require(
+        isinstance(backbone, nn.Module),
+        "backbone must take the number of channels and give an nn.Module.",
+    )
+    return backbone
+
+
+def members_of(backbone: nn.Module) -> int:
+    """The networks in `backbone`."""
+    members = getattr(backbone, "members", 1)
+    return members if isinstance(members, int) else 1
+
+
+class _EachMember(nn.ModuleList):
+    """A head's layers for each member: from features [K, B, D] to one batch [K * B, ...]."""
+
+    def forward(self, features: Tensor) -> Tensor:
+        return torch.cat([layers(own) for layers, own in zip(self, features.unbind(), strict=True)])
+
+
+def _pool(values: Tensor, fold: Tensor | None) -> Tensor:
+    mean = values.mean(0)
+    if fold is None:
+        return mean
+    with_mean = torch.cat([mean[None], values])
+    return with_mean[fold.clamp(min=-1) + 1, torch.arange(len(fold), device=fold.device)]

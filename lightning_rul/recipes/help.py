@@ -13,7 +13,7 @@ TEXTS = {
     "trainer.devices": "How many on each node, or auto for all.",
     "trainer.num_nodes": "Machines that work together.",
     "trainer.precision": "32-true, bf16-mixed or 16-mixed. Null: what suits the hardware.",
-    "trainer.max_epochs": "Each has data.steps_per_epoch steps and a validation.",
+    "trainer.max_epochs": "Each ends in a validation. With -1, until val/rmse stops falling.",
     "trainer.gradient_clip_val": "The largest norm of the gradient. Null: 1; 0 turns clipping off.",
     "trainer.default_root_dir": "Where run folders go.",
     "data": "The data module's class. Its options are under --data.help CLASS.",

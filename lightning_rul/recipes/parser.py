@@ -56,7 +56,7 @@ def make_parser(command: str) -> LightningArgumentParser:
     parser.set_defaults({f"trainer.{name}": value for name, value in TRAINER_DEFAULTS.items()})
     parser.set_defaults(
         {
-            "model.backbone": {"class_path": "lightning_rul.backbones.PooledMLP"},
+            "model.backbone": {"class_path": "lightning_rul.backbones.EnsembleMLP"},
             "data": {"class_path": "lightning_rul.CMAPSSDataModule"},
         }
     )

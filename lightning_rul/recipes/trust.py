@@ -20,6 +20,7 @@ TEXT_OPTIONS = frozenset(
         # the data modules
         *("subset", "root", "table", "test_table", "sensors", "settings"),
         *("unit_column", "time_column", "rul_column", "failed_column", "overhaul_column"),
+        "fold_column",
         *("failed_when", "time_unit", "decimal", "sheet", "encoding"),
         # the trainer
         *("devices", "max_time", "val_check_interval"),
@@ -31,6 +32,7 @@ TEXT_OPTIONS = frozenset(
 )
 # The options whose other words import a class, or an optional package.
 WORDS = {
+    "steps_per_epoch": {"auto"},
     "accelerator": {"auto", "cpu", "cuda", "gpu"},
     "strategy": {"auto", *(name for name in StrategyRegistry if name.startswith("ddp"))},
     "precision": {*PRECISIONS, "32", "bf16", "16"},

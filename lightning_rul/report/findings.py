@@ -16,6 +16,7 @@ from lightning_rul.fleet import Fleet
 from lightning_rul.fleet.fingerprints import fingerprint_lives, recognise
 from lightning_rul.inference.predictions import Predictions
 from lightning_rul.inference.predictor import Predictor
+from lightning_rul.model.assessment import Question
 from lightning_rul.tables.read import Records
 
 RUL_BANDS = (0, 0.12, 0.24, 0.48, 0.72, 1)  # of the cap: 15, 30, 60 and 90 cycles of 125
@@ -109,7 +110,7 @@ class Findings:
         sampled_lives = min(INFLUENCE_LIVES, INFLUENCE_FLEET_ROWS * lives // len(self.fleet) + 1)
         fleet = self.fleet.take(_evenly_spread(lives, sampled_lives))
         rows = _evenly_spread(len(fleet), INFLUENCE_PREDICTIONS)
-        timing = network.preprocessor.timing(fleet.age, fleet.position)
+        timing = self.predictor.timing(fleet)
         rul = self.predictor.assess(fleet, timing, rows).rul
         moves = {}
         for index, name in enumerate(network.spec.sensors):
@@ -122,7 +123,7 @@ class Findings:
 
     @cached_property
     def _predictions(self) -> Predictions:
-        return self.predictor.predictions(self.records, self.fleet, True, self.level)
+        return self.predictor.predictions(self.records, self.fleet, True, Question(self.level))
 
     @cached_property
     def _fingerprints(self) -> Tensor:

@@ -5,11 +5,12 @@ from pathlib import Path
 import jinja2
 
 import lightning_rul
+from lightning_rul.common.cycles import LEVEL
 from lightning_rul.common.files import check_output, write_text
 from lightning_rul.common.formatting import format_number
 from lightning_rul.errors import UserError, require
 from lightning_rul.inference.predictor import Predictor
-from lightning_rul.model.calibration import LEVEL
+from lightning_rul.model.calibration import check_level
 from lightning_rul.model.checkpoint import Checkpoint
 from lightning_rul.report import plots
 from lightning_rul.report.findings import Findings
@@ -33,6 +34,7 @@ def write_report(
     form: FileFormat = FileFormat(),
 ) -> None:
     """Write the report on `table`, or else on the table or test units that the checkpoint names."""
+    check_level(level)
     checkpoint = predictor.checkpoint
     if table is None:
         table, form = _own_table(checkpoint)

@@ -1,6 +1,5 @@
 """The Lightning module: predict, weigh the samples, weigh the tasks."""
 
-import math
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
@@ -12,7 +11,14 @@ from torch import Tensor
 from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LRScheduler, ReduceLROnPlateau
 
-from lightning_rul.callbacks import Figures, GradientTail, LossLog, Overshoot, WeightAverage
+from lightning_rul.callbacks import (
+    Figures,
+    GradientTail,
+    LossLog,
+    Overshoot,
+    UntilFlat,
+    WeightAverage,
+)
 from lightning_rul.data.training_batches import Batch
 from lightning_rul.errors import UserError, require
 from lightning_rul.heads import Head, Targets
@@ -20,12 +26,10 @@ from lightning_rul.losses import Balancer, LinearDecay, RULError, Schedule, Squa
 from lightning_rul.losses.balancers import Fixed, Tasks
 from lightning_rul.losses.weight_fn import WeightFn, check_weights, weigh, with_cap
 from lightning_rul.metrics import MaintenanceRule
-from lightning_rul.model.network import BackboneFactory
+from lightning_rul.model.network import BackboneFactory, Outputs
 from lightning_rul.optim import FusedAdamW, OneCycle
 from lightning_rul.training.network_module import NetworkModule
 
-# Of a sample from a unit that still runs. At full weight, the model's own guesses make it late.
-RUNNING_WEIGHT = 0.3
 # The book's. Unclipped, the first steps' huge gradients stay in Adam's scale and slow a short run.
 CLIP_NORM = 1.0
 
@@ -33,11 +37,11 @@ CLIP_NORM = 1.0
 class DualTaskModule(NetworkModule):
     """Learns the RUL and the health state.
 
-    loss = (1 - lam_hs) mean(weight_fn(y) error(pred - y)) + lam_hs cross-entropy
+    loss = (1 - lam_hs) mean(weight_fn(y) error(pred - y)) + lam_hs health loss
 
     Args:
         backbone: Takes the number of channels C, and gives a module from windows [B, T, C] to
-            features [B, D]. Null: a checkpoint's, else PooledMLP.
+            features [B, D]. Null: a checkpoint's, else EnsembleMLP.
         weight_fn: The weight of each sample, from its true, capped RUL.
         error: The cost of a miss.
         lam_hs: The weight of the health task: a number from 0 to 1, or a balancer.
@@ -53,7 +57,7 @@ class DualTaskModule(NetworkModule):
         rescale: Whether to fit the scaling of a pretrained network anew, for other conditions.
         trust: Whether a checkpoint may run code of its own choice, such as a user's backbone.
         rul_head: The RUL task's outputs and loss. Null: a checkpoint's, else PointHead.
-        health_head: The same for the health task. Null: a checkpoint's, else HealthHead.
+        health_head: The same for the health task. Null: a checkpoint's, else FailureTimeHead.
     """
 
     sample_weight: WeightFn  # `weight_fn` with the data's cap
@@ -99,10 +103,10 @@ class DualTaskModule(NetworkModule):
         }
 
     @property
-    def untrained_task(self) -> str | None:
-        """The task that a `lam_hs` of 0 or 1 leaves without weight."""
+    def follower(self) -> str | None:
+        """The task that a `lam_hs` of 0 or 1 gives no weight. Its head alone still learns."""
         if isinstance(self.balancer, Fixed):
-            return {0.0: "health", 1.0: "RUL"}.get(self.balancer.lam_hs)
+            return {0.0: "health", 1.0: "rul"}.get(self.balancer.lam_hs)
         return None
 
     def on_fit_start(self) -> None:
@@ -112,58 +116,73 @@ class DualTaskModule(NetworkModule):
         check_weights(self.sample_weight, self.network.spec.max_rul, self.device)
         self._shared = list(self.network.backbone.parameters())
         self._samples_per_rank = self.data.batch_size / self.trainer.world_size
+        require(
+            self._has_set_length or self.trainer.limit_val_batches,
+            "Without validation, training cannot tell when to stop. Set max_epochs or max_steps.",
+        )
 
     def training_step(self, batch: Batch) -> dict[str, Any]:
         """The loss, and what callbacks need to describe the step."""
-        targets = self.targets(batch)
-        rul_outputs, health_outputs = self(batch.windows)
+        outputs = self.network(batch.windows, self.follower).in_one_batch()
         with torch.autocast(self.device.type, enabled=False):
-            weight = self.weights(batch, targets)
-            rul_loss = (weight * self._sample_losses("rul", rul_outputs, targets)).sum()
-            health_loss = self._sample_losses("health", health_outputs, targets).sum()
+            targets = self.targets(batch, outputs)
+            weight = weigh(self.sample_weight, targets.rul)
+            rul_losses = weight * self._sample_losses("rul", outputs.rul, targets)
+            health_losses = self._sample_losses("health", outputs.health, targets)
             # Not a plain mean: DDP averages over ranks, whose parts of a batch can differ in size.
-            losses = torch.stack([rul_loss, health_loss]) / self._samples_per_rank
+            losses = torch.stack([rul_losses, health_losses]) @ self._shares(batch)
             self.tasks = Tasks(losses, self._shared, self.global_step, self.trainer.strategy.reduce)
             loss, task_weights = self.balancer(self.tasks)
+            if self.follower:  # its gradient, without its value
+                loss = loss + ((losses - losses.detach()) * (task_weights == 0)).sum()
+        shown = self._one_member_each(batch)
         return {
             "loss": loss,
             "total": loss.detach(),  # Lightning divides "loss" among accumulated batches
             "task_losses": losses.detach(),
             "task_weights": task_weights.detach(),
-            "rul_outputs": rul_outputs.detach().clone(),
-            "targets": targets,
-            "weight": weight,
+            "rul_outputs": outputs.rul.detach()[shown],
+            "targets": targets.select(shown),
+            "weight": weight.detach()[shown] * batch.weight,
         }
 
     @torch.no_grad()
-    def targets(self, batch: Batch) -> Targets:
-        """The truth. A unit that still runs gets the time that it ran on, plus its RUL by then.
+    def targets(self, batch: Batch, outputs: Outputs) -> Targets:
+        """The truth for the members' `outputs`, one member after the other.
 
-        That RUL is the model's own, as in the imputation of Buckley and James (1979). It carries
-        what a life's last rows show back to its earlier ones, and never puts a failure before the
-        end of the record.
+        For the RUL task, a unit that still runs gets the mean of its predicted distribution beyond
+        the time that it ran on. That is the expectation step of its likelihood.
         """
-        cap = self.network.spec.max_rul
-        rul = batch.rul
-        if batch.last_windows is not None:
-            self.network.eval()
-            left = self.network.read(self.network(batch.last_windows))["rul"].clamp(min=0)
-            self.network.train()
-            rul = torch.where(batch.observed, rul, (rul + left).clamp(max=cap))
-        return Targets(rul, batch.observed, batch.health, cap, self.error)
+        spec = self.network.spec
+        members = self.network.members
+        known = batch.rul.repeat(members)
+        observed = batch.observed.repeat(members)
+        rul = known
+        if self.data.has_running_units:
+            expected = self.network.distribution(outputs).mean_beyond(known / spec.max_rul)
+            rul = torch.where(observed, known, expected * spec.max_rul)
+        return Targets(rul, known, observed, spec.health(known), spec.max_rul, self.error)
 
-    def weights(self, batch: Batch, targets: Targets) -> Tensor:
-        """[B] Each sample's weight in the RUL loss."""
-        weight = weigh(self.sample_weight, targets.rul)
-        if batch.running is None:
-            return weight
-        return weight * torch.where(batch.running, RUNNING_WEIGHT, 1.0)
+    def _shares(self, batch: Batch) -> Tensor:
+        """[K * B] Each member's and sample's share in the loss. No member learns its own fold."""
+        learns = batch.fold != torch.arange(self.network.members, device=self.device)[:, None]
+        return (learns * (batch.weight / learns.sum(0) / self._samples_per_rank)).flatten()
+
+    def _one_member_each(self, batch: Batch) -> Tensor:
+        """[B] Where each sample is for one member that learns from it, for the diagnostics."""
+        samples = len(batch.fold)
+        member = (batch.fold + 1) % self.network.members
+        return member * samples + torch.arange(samples, device=self.device)
+
+    @property
+    def _has_set_length(self) -> bool:
+        return self.trainer.max_epochs != -1 or self.trainer.max_steps != -1
 
     def _sample_losses(self, task: str, outputs: Tensor, targets: Targets) -> Tensor:
         losses = self.network.heads[task].loss(outputs, targets)
         if losses.shape != targets.rul.shape:  # it would broadcast, or cancel the weights
             raise UserError(
-                f"The {task} task's loss must have one value for each of the {len(outputs)} "
+                f"The {task} task's loss must have one value for each of its {len(outputs)} "
                 f"samples, not the shape {list(losses.shape)}. Check its head and model.error."
             )
         return losses
@@ -199,12 +218,8 @@ class DualTaskModule(NetworkModule):
         if self.make_scheduler is None:
             return optimizer
         scheduler = self.make_scheduler(optimizer)
-        if isinstance(scheduler, OneCycle):
+        if isinstance(scheduler, OneCycle) and self._has_set_length:
             scheduler.total_steps = self.trainer.estimated_stepping_batches
-            require(
-                0 <= scheduler.total_steps < math.inf,
-                "OneCycle needs an end: set max_epochs or max_steps.",
-            )
         timing: dict[str, Any] = {"interval": "step"}
         if isinstance(scheduler, ReduceLROnPlateau):
             timing = {"interval": "epoch", "monitor": "val/rmse", "strict": False}
@@ -228,4 +243,6 @@ class DualTaskModule(NetworkModule):
         if self.weight_average is not None:
             wanted.append(WeightAverage(self.weight_average))
         present = self.trainer.callbacks  # type: ignore[attr-defined]
+        if not self._has_set_length and not self.trainer.early_stopping_callbacks:
+            wanted.append(UntilFlat())
         return [new for new in wanted if not any(isinstance(old, type(new)) for old in present)]

@@ -9,17 +9,24 @@ import torch
 from pytorch_lightning.plugins import TorchCheckpointIO
 from torch import Tensor
 
-from lightning_rul.backbones import PooledMLP
+from lightning_rul.backbones import EnsembleMLP
 from lightning_rul.common.loading import SafeLoading, open_verified
 from lightning_rul.data.datamodule import WindowDataModule
-from lightning_rul.data.evaluation_batches import EvaluationBatches
+from lightning_rul.data.evaluation_batches import EvaluationBatch, EvaluationBatches
 from lightning_rul.data.provenance import DataRequest, Provenance
 from lightning_rul.errors import UserError, require
 from lightning_rul.features.preprocessor import Preprocessor
 from lightning_rul.heads import Head
 from lightning_rul.metrics import MaintenanceRule, Outcomes
+from lightning_rul.model.assessment import Question, check_horizon
 from lightning_rul.model.checkpoint import KEY, NETWORK, Checkpoint, own_entry
-from lightning_rul.model.network import BackboneFactory, Outputs, RULNetwork
+from lightning_rul.model.network import (
+    BackboneFactory,
+    Outputs,
+    RULNetwork,
+    build_backbone,
+    members_of,
+)
 from lightning_rul.training import scoring
 from lightning_rul.training.checkpoint_io import AtomicCheckpointIO
 
@@ -64,7 +71,7 @@ class NetworkModule(SafeLoading, pl.LightningModule):
         self.scores: dict[str, float] = {}  # of the latest validation or test, by tag
         self._scored_step = -1
         self._stage: str | None = None  # until a trainer sets this module up
-        self._held_out_outputs: list[scoring.RowOutputs] = []
+        self._held_out_outputs: list[scoring.ViewOutputs] = []
 
     @property
     def data(self) -> WindowDataModule:
@@ -79,21 +86,17 @@ class NetworkModule(SafeLoading, pl.LightningModule):
     @property
     def data_request(self) -> DataRequest:
         """How a data module is to serve this model."""
-        return DataRequest(self.network.preprocessor, self.network.window, self.provenance)
+        network = self.network
+        return DataRequest(network.preprocessor, network.window, network.members, self.provenance)
 
     @property
     def current_scores(self) -> dict[str, float]:
         """The `scores` if they are those of the present weights, and else none."""
         return self.scores if self._scored_step == self.global_step else {}
 
-    @property
-    def untrained_task(self) -> str | None:
-        """A task that training gives no weight, so that predictions can say so."""
-        return None
-
     def forward(self, windows: Tensor) -> Outputs:
-        """The heads' outputs for `windows` [B, T, C]: by default the RUL [B] and logits [B, 3]."""
-        return self.network(windows)
+        """The heads' outputs for `windows` [B, T, C], as means over the members."""
+        return self.network(windows).pooled()
 
     def build(self, data: WindowDataModule, training: bool = True) -> None:
         """Make the network for `data` or load the pretrained one, unless there is one already."""
@@ -105,9 +108,12 @@ class NetworkModule(SafeLoading, pl.LightningModule):
             if training:
                 self._prepare_fine_tuning(data)
         else:
-            backbone = self.make_backbone or PooledMLP
-            self.network = RULNetwork(data.fit_preprocessor(), backbone, self.chosen_heads)
-            self.provenance = data.provenance(data.split, self.network.spec)
+            backbone = self.make_backbone or EnsembleMLP
+            # The split depends on the backbone, whose channels depend on the training units.
+            with torch.random.fork_rng(devices=[]):
+                split = data.split_of(members_of(build_backbone(backbone, data.spec)))
+            self.network = RULNetwork(data.fit_preprocessor(split), backbone, self.chosen_heads)
+            self.provenance = data.provenance(split, self.network.spec)
 
     def restore(self, checkpoint: Checkpoint) -> None:
         """Take the network from `checkpoint`. A backbone or head that was given needs no trust."""
@@ -143,18 +149,19 @@ class NetworkModule(SafeLoading, pl.LightningModule):
             self.trainer.strategy.checkpoint_io = AtomicCheckpointIO()
         self._stage = stage
         self.build(self.data, training=stage == "fit")
+        if stage != "fit":
+            Question(horizon=self.rule.horizon).check(self.network)
 
     def on_fit_start(self) -> None:
         """From here on, the model is one that this data has trained."""
         split = self.data.split_for(self.data_request)
         self.provenance = self.data.provenance(split, self.network.spec)
+        check_horizon(self.rule.horizon, self.network.spec.max_rul)
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         """Add what it takes to predict from raw rows, and to find the data again."""
         data_settings = self.data.settings_to_store()
-        checkpoint[KEY] = own_entry(
-            self.network, self.provenance, data_settings, self.config, self.untrained_task
-        )
+        checkpoint[KEY] = own_entry(self.network, self.provenance, data_settings, self.config)
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         """Take the network from `checkpoint`."""
@@ -183,42 +190,43 @@ class NetworkModule(SafeLoading, pl.LightningModule):
         kwargs.setdefault("trust", False)
         return super().load_from_checkpoint(checkpoint_path, *args, **kwargs)
 
-    def validation_step(self, batch: tuple[Tensor, Tensor]) -> None:
+    def validation_step(self, batch: EvaluationBatch) -> None:
         """Predict in fp32, as `Predictor` does, so that scores and intervals hold for it."""
-        windows, rows = batch
         with torch.autocast(self.device.type, enabled=False):
-            rul, health = self(windows)
-        # Copies, because a CUDA graph would overwrite its outputs.
-        self._held_out_outputs.append(scoring.RowOutputs(rows, rul.clone(), health.clone()))
+            # Pooling also copies the outputs, which a CUDA graph would overwrite.
+            outputs = self.network(batch.windows).pooled(batch.fold)
+        self._held_out_outputs.append(scoring.ViewOutputs(batch.numbers, *outputs))
 
-    def test_step(self, batch: tuple[Tensor, Tensor]) -> None:
+    def test_step(self, batch: EvaluationBatch) -> None:
         """Predict, as in validation."""
         self.validation_step(batch)
 
     def on_validation_epoch_end(self) -> None:
-        """Calibrate the intervals while training, and score every window."""
+        """Calibrate while training, and score the windows."""
         gathered = self._gather()
         if self.trainer.sanity_checking:
             return
         batches = self.trainer.val_dataloaders
         assert isinstance(batches, EvaluationBatches)
         if self.trainer.state.fn == "fit":
-            scoring.calibrate(self.network, batches.held_out, gathered)
-        self.outcomes = scoring.compare(self.network, batches.held_out, gathered)
-        self._log_scores(scoring.validation_scores(self.outcomes, self.rule))
+            survival = self.provenance.survival
+            calibration = scoring.calibrate(self.network, batches.held_out, gathered, survival)
+            self.network.calibration = calibration.to(self.device)
+        self.outcomes = scoring.compare(self.network, batches.held_out, gathered, self.rule)
+        self._log_scores(scoring.validation_scores(self.network, self.outcomes, self.rule))
 
     def on_test_epoch_end(self) -> None:
         """Score by the benchmark protocol."""
         batches = self.trainer.test_dataloaders
         assert isinstance(batches, EvaluationBatches)
-        self.outcomes = scoring.compare(self.network, batches.held_out, self._gather())
+        self.outcomes = scoring.compare(self.network, batches.held_out, self._gather(), self.rule)
         self._log_scores(scoring.benchmark_scores(self.outcomes))
 
-    def _gather(self) -> scoring.RowOutputs:
+    def _gather(self) -> scoring.ViewOutputs:
         gathered = scoring.gather(self._held_out_outputs)
         self._held_out_outputs = []
         require(
-            gathered.rul.isfinite().all(),
+            gathered.rul.isfinite().all() and gathered.health.isfinite().all(),
             f"The predictions are not finite after step {self.global_step - 1}. "
             "Lower --model.optimizer.lr. Earlier checkpoints are unchanged.",
         )

@@ -2,95 +2,144 @@
 
 from typing import NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from lightning_rul.data.held_out import HeldOut
+from lightning_rul.fleet.lifetimes import Survival
 from lightning_rul.metrics import MaintenanceRule, Outcomes
+from lightning_rul.metrics.censoring import censoring_weights
+from lightning_rul.model.assessment import Question, assess
+from lightning_rul.model.calibration import Calibration, Evidence, sensor_share
+from lightning_rul.model.format_1 import Band
 from lightning_rul.model.network import Outputs, RULNetwork
 
 
-class RowOutputs(NamedTuple):
-    """The heads' outputs at B of the held-out rows."""
+class ViewOutputs(NamedTuple):
+    """The heads' outputs for B of the held-out views."""
 
-    rows: Tensor
+    numbers: Tensor
     rul: Tensor
     health: Tensor
 
-    def select(self, index: Tensor) -> "RowOutputs":
+    def select(self, index: Tensor) -> "ViewOutputs":
         """Those at `index`."""
-        return RowOutputs(*(values[index] for values in self))
+        return ViewOutputs(*(values[index] for values in self))
 
     def outputs(self, device: torch.device | str) -> Outputs:
         """The outputs alone, on `device`."""
         return Outputs(self.rul.to(device), self.health.to(device))
 
 
-def gather(batches: list[RowOutputs]) -> RowOutputs:
-    """All ranks' outputs on the host, each row once and in order."""
-    own = RowOutputs(*(values.cpu() for values in _concatenate(batches)))
+def gather(batches: list[ViewOutputs]) -> ViewOutputs:
+    """All ranks' outputs on the host, each view once and in order."""
+    own = ViewOutputs(*(values.cpu() for values in _concatenate(batches)))
     by_rank = [own]
     if torch.distributed.is_available() and torch.distributed.is_initialized():
         by_rank *= torch.distributed.get_world_size()
         torch.distributed.all_gather_object(by_rank, own)
     gathered = _concatenate(by_rank)
-    rows, order = gathered.rows.sort(stable=True)
-    is_new_row = rows.diff(prepend=rows[:1] - 1) > 0
-    return gathered.select(order[is_new_row])
+    numbers, order = gathered.numbers.sort(stable=True)
+    is_new = numbers.diff(prepend=numbers[:1] - 1) > 0
+    return gathered.select(order[is_new])
 
 
-def calibrate(network: RULNetwork, held_out: HeldOut, gathered: RowOutputs) -> None:
-    """Fit the intervals to the held-out units that failed. The others' misses are not known."""
-    fleet = held_out.fleet
+def calibrate(
+    network: RULNetwork, held_out: HeldOut, gathered: ViewOutputs, survival: Survival
+) -> Calibration:
+    """A new calibration on the host. `survival` is that of all the lives that train."""
+    assert held_out.by_age is not None
     cap = network.spec.max_rul
-    failed = gathered.select(fleet.failed[fleet.life[gathered.rows]])
-    rul = network.read(failed.outputs("cpu"))["rul"]
-    _, unit_of_life = np.unique(fleet.units, return_inverse=True)
-    network.calibration.fit(
-        prediction=(rul / cap).clamp(0, 1),
-        label=(fleet.rul[failed.rows] / cap).clamp(max=1),
-        kind=held_out.kind_at(failed.rows),
-        unit=torch.from_numpy(unit_of_life)[fleet.life[failed.rows]],
+    numbers = gathered.numbers
+    outputs = gathered.outputs("cpu")
+    rul = network.read(outputs)["rul"].clamp(0, cap)
+    by_age = held_out.by_age[numbers]
+    life = held_out.life[numbers]
+    left = held_out.rul[numbers]
+    failed = held_out.fleet.failed[life]
+    stands_for = held_out.stands_for[numbers]
+
+    calibration = Calibration(cap)
+    calibration.fit_ages(survival, float(network.preprocessor.origin))
+    whole = held_out.is_whole[numbers]
+    weight = censoring_weights(left[whole], failed[whole], cap, stands_for[whole])
+    label = left[whole].clamp(max=cap)
+    share = sensor_share(rul[whole], by_age[whole], label, weight, life[whole])
+    # A model of the window alone must not learn the age in this way, unless it is no better.
+    calibration.sensor_share.fill_(share if network.spec.history else share > 0.5)
+
+    _, distribution = calibration.mix(rul, network.distribution(outputs), by_age)
+    time = (left / cap).clamp(max=1)
+    evidence = Evidence(time, failed & (time < 1), stands_for, len(life[failed].unique()))
+    calibration.fit(distribution, held_out.extent.select(numbers), evidence)
+    return calibration
+
+
+def compare(
+    network: RULNetwork, held_out: HeldOut, gathered: ViewOutputs, rule: MaintenanceRule
+) -> Outcomes:
+    """The predictions for the whole records, beside their labels."""
+    whole = gathered.select(held_out.is_whole[gathered.numbers])
+    numbers = whole.numbers
+    device = network.preprocessor.origin.device
+    spec = network.spec
+    has_distribution = not isinstance(network.calibration, Band)
+    question = Question(horizon=rule.horizon or (spec.critical_rul if has_distribution else None))
+    extent = held_out.extent.select(numbers)
+    extent = extent._make(values.to(device) for values in extent)
+    by_age = None if held_out.by_age is None else held_out.by_age[numbers]
+    assessment = assess(
+        network,
+        whole.outputs(device),
+        extent,
+        question,
+        None if by_age is None else by_age.to(device),
     )
-
-
-def compare(network: RULNetwork, held_out: HeldOut, gathered: RowOutputs) -> Outcomes:
-    """The predictions for the whole lives, beside their labels."""
-    whole = gathered.select(held_out.is_whole(gathered.rows))
-    device = network.calibration.units.device
-    assessment = network.assess(whole.outputs(device), held_out.kind_at(whole.rows).to(device))
-    life = held_out.fleet.life[whole.rows]
-    truth = held_out.fleet.rul[whole.rows]
+    p_failure = assessment.others.get("p_failure")
+    life = held_out.life[numbers]
+    truth = held_out.rul[numbers]
     return Outcomes(
-        max_rul=network.spec.max_rul,
-        critical=network.spec.critical_rul,
+        max_rul=spec.max_rul,
+        critical=spec.critical_rul,
         life=life,
         rul=truth,
         failed=held_out.fleet.failed[life],
-        health=network.spec.health(truth),
+        health=spec.health(truth),
         prediction=assessment.rul.cpu(),
         low=assessment.low.cpu(),
         high=assessment.high.cpu(),
         predicted_health=assessment.health.argmax(1).cpu(),
+        stands_for=held_out.stands_for[numbers],
+        horizon=question.horizon,
+        p_failure=None if p_failure is None else p_failure.cpu(),
+        by_age=by_age,
     )
 
 
-def validation_scores(outcomes: Outcomes, rule: MaintenanceRule) -> dict[str, float]:
-    """The `val/` tags, of every window. These units calibrated, so coverage is left out."""
-    return _tagged("val/", outcomes.window_scores() | outcomes.life_scores(rule))
+def validation_scores(
+    network: RULNetwork, outcomes: Outcomes, rule: MaintenanceRule
+) -> dict[str, float]:
+    """The `val/` tags. These units calibrated, so coverage is left out."""
+    scores = outcomes.window_scores() | outcomes.life_scores(rule) | outcomes.chance_scores()
+    scores["interval_score"] = outcomes.interval_scores()["interval_score"]
+    if isinstance(network.calibration, Calibration):
+        scores["sensor_share"] = float(network.calibration.sensor_share)
+    return _tagged("val/", scores)
 
 
 def benchmark_scores(outcomes: Outcomes) -> dict[str, float]:
     """The `test/` tags, of each unit's last window, and `test/all_windows/` of every window."""
     last = outcomes.last_windows()
-    of_last = last.window_scores() | last.uncapped_scores() | last.interval_scores()
-    of_all = outcomes.window_scores() | outcomes.interval_scores()
-    return _tagged("test/", of_last) | _tagged("test/all_windows/", of_all)
+    of_last = _all_scores(last) | last.uncapped_scores()
+    return _tagged("test/", of_last) | _tagged("test/all_windows/", _all_scores(outcomes))
 
 
-def _concatenate(parts: list[RowOutputs]) -> RowOutputs:
-    return RowOutputs(*map(torch.cat, zip(*parts, strict=True)))
+def _all_scores(outcomes: Outcomes) -> dict[str, float]:
+    return outcomes.window_scores() | outcomes.interval_scores() | outcomes.chance_scores()
+
+
+def _concatenate(parts: list[ViewOutputs]) -> ViewOutputs:
+    return ViewOutputs(*map(torch.cat, zip(*parts, strict=True)))
 
 
 def _tagged(prefix: str, scores: dict[str, float]) -> dict[str, float]:

@@ -25,7 +25,7 @@ TRAINER_DEFAULTS: dict[str, Any] = {
     "accelerator": "auto",
     "default_root_dir": "runs",
     "devices": 1,  # more do not help the default network, so they are for the user to ask for
-    "max_epochs": 5,
+    "max_epochs": -1,  # until validation stops improving
     "num_sanity_val_steps": 0,
     "enable_model_summary": False,
 }

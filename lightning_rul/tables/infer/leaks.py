@@ -11,7 +11,8 @@ from lightning_rul.tables.infer.reasons import LeftOut, Reason
 SAMPLE_ROWS = 100_000
 FEW_VALUES = 12
 FEW_LIVES = 8  # with fewer, a unit's type can split the long lives from the short by chance
-NEARLY = 0.999  # a rank correlation that no real sensor has with the answer across a fleet
+NEARLY = 0.999  # a correlation that only a very good sensor has with the answer across a fleet
+STRAIGHT = 0.9999  # one with time that no measured wear has through a whole life
 TYPOS = 0.01  # the share of a class's rows, at each end, that may be wrong
 
 
@@ -44,7 +45,8 @@ class LeakFinder:
         end = fleet.end.numpy()[self.life]
         length = fleet.lengths.numpy()[self.life]
         position = self.rows - self.first[self.life]
-        self.age_ranks = pd.Series(age).rank()
+        self.age = age
+        self.counters = [pd.Series(age).rank(), pd.Series(position).rank()]
         self.rul = end - age
         with np.errstate(invalid="ignore", divide="ignore"):
             answers = [
@@ -57,10 +59,11 @@ class LeakFinder:
                 (Answer.SHARE_OF_LIFE, (position + 1) / length),
             ]
         # Each is sorted here, once for all columns. Its index keeps the rows.
-        self.answer_ranks = [
-            (answer, pd.Series(values).round(9).rank().sort_values(kind="stable"))
+        sorted_answers = [
+            (answer, pd.Series(values).round(9).sort_values(kind="stable"))
             for answer, values in answers
         ]
+        self.answers = [(answer, values, values.rank()) for answer, values in sorted_answers]
 
     def find(self, values: np.ndarray) -> LeftOut | None:
         """Why `values` [N] must not be an input, if so. Text is given as numbered categories."""
@@ -74,11 +77,12 @@ class LeakFinder:
         return LeftOut(Reason.MAY_LEAK) if self._sorts_the_lifetimes(values) else None
 
     def _answer_in(self, values: np.ndarray) -> Answer | None:
-        ranks = pd.Series(values[self.rows]).rank()
+        column = pd.Series(values[self.rows])
+        ranks = column.rank()
         distinct = ranks.nunique()
         if distinct > 1:
-            for answer, answer_ranks in self.answer_ranks:
-                if self._follows(ranks, answer_ranks):
+            for answer, answer_values, answer_ranks in self.answers:
+                if self._follows(ranks, answer_ranks, column, answer_values):
                     return answer
         if distinct > FEW_VALUES and (self._is_blurred_rul(values) or self._counts_down(values)):
             return Answer.RUL
@@ -105,16 +109,38 @@ class LeakFinder:
         return bool(np.square(miss[late_in_life]).mean() < 0.1 * self.rul[late_in_life].var())
 
     def _counts_down(self, values: np.ndarray) -> bool:
-        """Whether it moves one way through each life, at any pace, and ends on one value in all."""
+        """Whether a formula of time takes it through each life, to one value at the end of all.
+
+        Wear that is measured can do the same, but its pace jitters from row to row.
+        """
         if len(self.failure_rows) < 3:
             return False
-        ends_alike = np.ptp(values[self.failure_rows]) <= 1e-9 * np.nanstd(values[self.rows])
-        steps = np.diff(values[self.rows])[np.diff(self.life) == 0]
-        turns = (steps > 0).any() and (steps < 0).any()
-        return bool(ends_alike and not turns)
+        column = values[self.rows]
+        ends_alike = np.ptp(values[self.failure_rows]) <= 1e-9 * np.nanstd(column)
+        same_life = (np.diff(self.life) == 0) & (np.diff(self.age) > 0)
+        pace = np.diff(column) / np.where(same_life, np.diff(self.age), np.nan)
+        if not ends_alike or ((pace > 0).any() and (pace < 0).any()):
+            return False
+        bend = np.diff(pace)
+        bends = np.sign(bend[np.abs(bend) > 1e-3 * np.nanmean(np.abs(pace))])
+        is_smooth = (np.diff(bends) != 0).sum() <= 2 * len(self.failure_rows)
+        return bool(is_smooth or self._is_straight(column) or self._is_in_steps(pace))
 
-    def _follows(self, ranks: pd.Series, answer: pd.Series) -> bool:
-        """Whether a column's `ranks` are a function of the sorted ranks of an `answer`."""
+    def _is_straight(self, column: np.ndarray) -> bool:
+        """Whether it is a line in time in most lives, as a rounded count of the time left is."""
+        by_life = pd.Series(column).groupby(self.life)
+        return bool(by_life.corr(pd.Series(self.age)).abs().median() > STRAIGHT)
+
+    @staticmethod
+    def _is_in_steps(pace: np.ndarray) -> bool:
+        """Whether it moves by a few fixed steps alone, as any rounded formula does."""
+        steps = pace[np.abs(pace) > 0]
+        return len(np.unique((steps / np.abs(steps).min(initial=np.inf)).round(3))) <= 3
+
+    def _follows(
+        self, ranks: pd.Series, answer: pd.Series, values: pd.Series, answer_values: pd.Series
+    ) -> bool:
+        """Whether a column is a function of an answer. Both come as ranks, and as values."""
         ranks = ranks.take(answer.index)
         known = ranks.notna() & answer.notna()
         ranks = ranks[known]
@@ -124,16 +150,22 @@ class LeakFinder:
             return False
         if distinct <= min(FEW_VALUES, answer.nunique() / 2):
             return _classes_divide(answer, classes=ranks)
-        correlation = abs(ranks.corr(answer))
-        if correlation > NEARLY:
-            # Where lives are alike, a mere counter of age comes as near.
-            age = self.age_ranks.take(ranks.index)
-            return bool(age.nunique() < 2 or correlation > abs(ranks.corr(age)))
         # A capped or binned answer never turns back, and is equal where the answer is equal.
         steps = np.diff(ranks.to_numpy())
         ties = np.diff(answer.to_numpy()) == 0
-        one_way = (steps >= 0).all() or (steps <= 0).all()
-        return bool(one_way and not steps[ties].any())
+        turns = min((steps > 0).sum(), (steps < 0).sum()) + steps[ties].astype(bool).sum()
+        correlation = abs(ranks.corr(answer))
+        if correlation <= NEARLY:
+            return bool(turns == 0)
+        # Where lives are alike, a mere counter of age or of rows comes as near.
+        counters = [counter.take(ranks.index) for counter in self.counters]
+        if any(
+            each.nunique() > 1 and abs(ranks.corr(each)) >= correlation - 1e-12 for each in counters
+        ):
+            return False
+        # Wear that is measured bends and scatters. A formula does one or the other at most.
+        tame = values.clip(*values.quantile([TYPOS, 1 - TYPOS]))
+        return bool(turns <= TYPOS * len(steps) or abs(tame.corr(answer_values)) > NEARLY)
 
     def _tells_outcome(self, values: np.ndarray) -> bool:
         """Whether the first row of a life already says if it will fail."""
