@@ -16,6 +16,7 @@ from lightning_rul.study import Plan, Results, run_study
 from lightning_rul.study.summary import NOTE, difference_table, mean_table
 
 SHOWN = ["subset", "variant", "val/rmse", "val/rmse_near_failure", "test/rmse"]
+SHOWN += ["cv/rmse", "cv/rmse_near_failure", "cv/coverage"]
 
 
 def study(args: list[str]) -> None:
@@ -23,7 +24,8 @@ def study(args: list[str]) -> None:
     parser = _make_parser()
     given, for_every_run = parser.parse_known_args(args)
     plan = Plan.read(given.config)
-    plan = replace(plan, subsets=given.subsets or plan.subsets, seeds=given.seeds or plan.seeds)
+    chosen = {name: getattr(given, name) for name in ("subsets", "seeds", "folds")}
+    plan = replace(plan, **{name: value for name, value in chosen.items() if value is not None})
     slurm = None if given.slurm is None else _slurm_parameters(given.slurm)
     options = read_options(for_every_run)
     allow_own_code([Option("config", given.config), *options])
@@ -49,6 +51,7 @@ def _make_parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--subsets", nargs="+", help="in place of the file's")
     parser.add_argument("--seeds", nargs="+", type=int, help="in place of the file's")
+    parser.add_argument("--folds", type=int, help="of a cross-validation, in place of the file's")
     parser.add_argument(
         "--workers", type=int, help="runs at a time (default: one for each GPU, else for each core)"
     )

@@ -174,11 +174,19 @@ class WindowDataModule(SafeLoading, pl.LightningDataModule, ABC):
         return self.read_fleet()
 
     @cached_property
+    def in_test_fold(self) -> Tensor:
+        """[U] Which of `all_lives` a cross-validation sets aside."""
+        assert self.folds is not None
+        chosen = self.fold_of_lives(self.folds) == self.test_fold
+        require(chosen.any(), f"The data has too few units for {self.folds} folds.")
+        return chosen
+
+    @cached_property
     def fleet(self) -> Fleet:
         """The units that train and validate: all but those of a test fold."""
         if self.folds is None:
             return self.all_lives
-        return self.all_lives.take((~self._in_test_fold).nonzero()[:, 0])
+        return self.all_lives.take((~self.in_test_fold).nonzero()[:, 0])
 
     @property
     def has_test_units(self) -> bool:
@@ -251,7 +259,7 @@ class WindowDataModule(SafeLoading, pl.LightningDataModule, ABC):
         """The units of the test fold, or else the source's own test units."""
         if self.folds is None:
             return self.read_test_fleet_for(request)
-        return self.all_lives.take(self._in_test_fold.nonzero()[:, 0])
+        return self.all_lives.take(self.in_test_fold.nonzero()[:, 0])
 
     def provenance(self, split: Split, spec: FeatureSpec) -> Provenance:
         """What a model with this `spec` keeps of its training on `split`."""
@@ -372,13 +380,6 @@ class WindowDataModule(SafeLoading, pl.LightningDataModule, ABC):
             steps = STEPS_PER_FAILURE * int(training.failed.sum())
             return min(max(steps, FEWEST_STEPS), MOST_STEPS)
         return self.steps_per_epoch or math.ceil(len(training) / self.stride / self.batch_size)
-
-    @cached_property
-    def _in_test_fold(self) -> Tensor:
-        assert self.folds is not None
-        chosen = self.fold_of_lives(self.folds) == self.test_fold
-        require(chosen.any(), f"The data has too few units for {self.folds} folds.")
-        return chosen
 
     def _request(self) -> DataRequest:
         """The request of the model in training. Lightning gives its loader hooks no arguments."""

@@ -48,7 +48,7 @@ class HeldOut:
     ) -> "HeldOut":
         """The validation lives of the raw `fleet`: whole and cut, and sampled if they are many."""
         lives = fleet.take(split.validation)
-        rows, stands_for = _sample_rows(lives, preprocessor.spec.max_rul)
+        rows, stands_for = sample_rows(lives, preprocessor.spec.max_rul)
         whole = Views.whole(rows, lives.position)
         cut = _cut(whole.select(slice(None, None, ROWS_PER_CUT)), preprocessor.spec.ages_known)
         views = Views(*map(torch.cat, zip(whole, cut, strict=True)))
@@ -96,8 +96,8 @@ class HeldOut:
         return self.fleet.rul[self.views.row]
 
 
-def _sample_rows(fleet: Fleet, cap: float) -> tuple[Tensor, Tensor]:
-    """Evenly spaced rows, in order, and how many each stands for."""
+def sample_rows(fleet: Fleet, cap: float) -> tuple[Tensor, Tensor]:
+    """The rows that validate, in order, and how many each stands for."""
     near_failure = fleet.near_failure(cap)
     on_schedule = fleet.on_schedule()
     stands_for = torch.zeros(len(fleet))

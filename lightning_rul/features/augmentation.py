@@ -49,7 +49,7 @@ class Augmentation:
     smoothing: int = 1
     noise: float = 1.0
     offset: float = 0.2
-    cut: float = 0.2
+    cut: float = 0.12
     renumber: float = 0.3
     thin: float = 0.1
     blur: float = 0.3

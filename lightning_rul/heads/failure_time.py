@@ -5,7 +5,7 @@ from torch import Tensor, nn
 from lightning_rul.common.distribution import FailureTime
 from lightning_rul.heads.base import Head, Targets
 
-# What a nat of likelihood weighs in squared cycles. At 1, the RUL task would shape all the features.
+# What a nat of likelihood weighs in squared cycles. At 1, the RUL task alone shapes the features.
 SQUARED_CYCLES_PER_NAT = 100.0
 
 

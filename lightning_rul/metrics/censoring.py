@@ -1,7 +1,7 @@
 """Scoring where some labels are only lower bounds, because their units still ran.
 
 The known rows also stand for the hidden ones: each weighs the inverse of its chance of being known
-(Robins and Rotnitzky, 1992; Graf et al., 1999). So running units count for as long as they were seen.
+(Robins and Rotnitzky, 1992; Graf et al., 1999). So a running unit counts while it was seen.
 """
 
 import torch

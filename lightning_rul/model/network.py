@@ -49,8 +49,8 @@ class RULNetwork(nn.Module):
         preprocessor: Fitted to the training units.
         backbone: Builds the backbone. One whose `last_row_only` is true gets windows of one row,
             which spares making the others. One with `members` is an ensemble, and gives features
-            [members, B, D]. One with a method `heads()` brings the layers of two heads: the RUL's,
-            which answer in cycles, and the three health states'.
+            [members, B, D], which share the heads. One with a method `heads()` brings the layers of
+            two heads: the RUL's, which answer in cycles, and the three health states'.
         heads: By task, the heads that take the place of the default ones.
         three_states: Whether the default health head is `HealthHead`, as it was in format 1.
     """
@@ -76,7 +76,7 @@ class RULNetwork(nn.Module):
         self.chosen_heads = dict(heads or {})
         self.heads = {"rul": PointHead(), "health": health_head} | self.chosen_heads
         features = self._probe_backbone()
-        layers = {task: self._layers(head, features.shape[2]) for task, head in self.heads.items()}
+        layers = {task: head.layers(features.shape[2]) for task, head in self.heads.items()}
         for task, own in zip(TASKS, own_layers, strict=False):
             if task not in self.chosen_heads:
                 layers[task] = own
@@ -105,16 +105,11 @@ class RULNetwork(nn.Module):
             return own
         return FailureTime.around(self.heads["rul"].read(outputs.rul)["rul"] / self.spec.max_rul)
 
-    def _layers(self, head: Head, width: int) -> nn.Module:
-        if self.members == 1:
-            return head.layers(width)
-        return _EachMember(head.layers(width) for _ in range(self.members))
-
     def _outputs(self, features: Tensor, follower: str | None = None) -> Outputs:
         outputs = []
         for task, layers in zip(TASKS, (self.rul_head, self.health_head), strict=True):
             inputs = features.detach() if task == follower else features
-            raw = layers(inputs if self.members > 1 else inputs[0])
+            raw = layers(inputs.flatten(0, 1))
             values = self.heads[task].outputs(raw, self.spec.max_rul)
             outputs.append(values.unflatten(0, (self.members, -1)))
         return Outputs(*outputs)
@@ -124,8 +119,8 @@ class RULNetwork(nn.Module):
         """Features [K, B, D] of empty windows, or an error that says what a backbone must do."""
         shape = [PROBE_WINDOWS, self.window, self.spec.channels]
         rule = (
-            "A backbone must map windows [B, T, C] to features [B, D], or [members, B, D] if it has "
-            f"members. For {shape}, this one"
+            "A backbone must map windows [B, T, C] to features [B, D], or [members, B, D] if it "
+            f"has members. For {shape}, this one"
         )
         device = next(self.backbone.parameters(), torch.zeros(())).device
         try:
@@ -180,13 +175,6 @@ def members_of(backbone: nn.Module) -> int:
     """The networks in `backbone`."""
     members = getattr(backbone, "members", 1)
     return members if isinstance(members, int) else 1
-
-
-class _EachMember(nn.ModuleList):
-    """A head's layers for each member: from features [K, B, D] to one batch [K * B, ...]."""
-
-    def forward(self, features: Tensor) -> Tensor:
-        return torch.cat([layers(own) for layers, own in zip(self, features.unbind(), strict=True)])
 
 
 def _pool(values: Tensor, fold: Tensor | None) -> Tensor:

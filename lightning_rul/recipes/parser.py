@@ -81,6 +81,7 @@ def make_parser(command: str) -> LightningArgumentParser:
         "It pays for large networks only.",
     )
     if evaluates:
+        parser.add_argument("--horizon", type=float | None, help="Short for --model.rule.horizon.")
         parser.add_argument(
             "--output", type=str | None, help="A JSON file for the results, keyed by tag."
         )

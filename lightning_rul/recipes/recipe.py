@@ -21,7 +21,8 @@ from lightning_rul.training.module import DualTaskModule
 from lightning_rul.training.trainer import TrainerOptions
 
 # These say how one launch goes, and are no part of the recipe that it stores.
-LAUNCH_OPTIONS = ("ckpt_path", "run_name", "trust", "output")
+LAUNCH_OPTIONS = ("ckpt_path", "run_name", "trust", "output", "horizon")
+SHORTHANDS = {"horizon": "model.rule.horizon"}
 
 
 class Parts(NamedTuple):
@@ -44,6 +45,8 @@ class Recipe:
     def read(cls, options: Sequence[Option], command: str = "fit") -> "Recipe":
         """The recipe of `options`. The settings of a `ckpt_path` come first, so the options win."""
         parser = make_parser(command)
+        if command in EVALUATIONS:
+            options = [Option(SHORTHANDS.get(name, name), value) for name, value in options]
         launch = dict(options)
         if not launch.get("ckpt_path"):
             settings = _parse(parser, options, stored={})

@@ -13,7 +13,7 @@ from lightning_rul.recipes.files import find_config, read_config
 from lightning_rul.recipes.options import Option
 from lightning_rul.recipes.parts import SLOTS
 
-STUDY_KEYS = {"base", "grid", "variants"}
+STUDY_KEYS = {"base", "folds", "grid", "variants"}
 
 
 def in_order(options: Sequence[Option], stored: Mapping[str, Any]) -> list[Option]:

@@ -11,11 +11,12 @@ import torch
 from torch import Tensor
 
 from lightning_rul.common.cycles import HEALTH_STATES
-from lightning_rul.common.formulas import rmse
+from lightning_rul.data.split import HELD_OUT, TRAINS_ALL, stored_folds
 from lightning_rul.fleet import Fleet
-from lightning_rul.fleet.fingerprints import fingerprint_lives, recognise
+from lightning_rul.fleet.fingerprints import fingerprint_lives
 from lightning_rul.inference.predictions import Predictions
 from lightning_rul.inference.predictor import Predictor
+from lightning_rul.metrics.censoring import censoring_weights
 from lightning_rul.model.assessment import Question
 from lightning_rul.tables.read import Records
 
@@ -38,11 +39,13 @@ class Errors(NamedTuple):
 
 
 class Accuracy(NamedTuple):
-    """How good the predictions are, on the lives with a known failure that did not train."""
+    """How good the predictions are, on the lives that did not train what predicts them."""
 
-    lives: int
-    trained: int  # the lives left out, because they trained the model
-    calibrated: int  # the lives that chose the checkpoint and calibrated it
+    lives: int  # that failed
+    running: int
+    trained: int  # the failed lives left out, because they trained the whole model
+    calibrated: int  # the failed lives that chose the checkpoint and calibrated it
+    out_of_fold: bool  # whether some are predicted by the one member that left them out
     bands: dict[str, Errors]
     confusion: pd.DataFrame
 
@@ -75,32 +78,53 @@ class Findings:
         """Each unit's latest row, by urgency. Failed units that trained the model come last."""
         units = self._predictions.by_urgency()
         units["life"] = self.fleet.life.numpy()[units.index]
-        tells_least = units["failed"].to_numpy() & self._trained[units["life"]]
+        tells_least = units["failed"].to_numpy() & (self._fold != HELD_OUT).numpy()[units["life"]]
         return units.iloc[np.argsort(tells_least, kind="stable")]
 
     @cached_property
     def accuracy(self) -> Accuracy | None:
-        """None if every life with a known failure has trained the model."""
+        """None if every life with a known failure has trained the whole model."""
+        fleet = self.fleet
         spec = self.predictor.network.spec
-        provenance = self.predictor.checkpoint.provenance
-        failed = self.fleet.failed.numpy()
-        counts = (failed & ~self._trained)[self.rows["life"]] & self.rows["label"].notna()
-        rows = self.rows[counts]
-        if rows.empty:
+        counts = self._fold != TRAINS_ALL
+        if not (counts & fleet.failed).any():
             return None
-        by_age = provenance.survival.expected_rul(rows["age"].to_numpy(), spec.max_rul)
-        rows = rows.assign(by_age=by_age)
+        rows = self._unseen_rows(counts[fleet.life] & (fleet.rul >= 0) & fleet.on_schedule())
         bands = _bands(rows["label"], spec.max_rul)
         true_state = spec.health(torch.tensor(rows["label"].to_numpy())).numpy()
         confusion = pd.crosstab(np.array(HEALTH_STATES)[true_state], rows["health"].to_numpy())
-        validated = recognise(self._fingerprints, provenance.validation).numpy()
+        is_known, _ = self._stored_folds
         return Accuracy(
-            lives=rows["life"].nunique(),
-            trained=int((failed & self._trained).sum()),
-            calibrated=int((failed & validated).sum()),
+            lives=int((counts & fleet.failed).sum()),
+            running=int((counts & ~fleet.failed).sum()),
+            trained=int((~counts & fleet.failed).sum()),
+            calibrated=int((counts & fleet.failed & is_known).sum()),
+            out_of_fold=bool((self._fold >= 0).any()),
             bands={name: _errors(rows[inside]) for name, inside in bands.items() if inside.any()},
             confusion=confusion.reindex(index=HEALTH_STATES, columns=HEALTH_STATES, fill_value=0),
         )
+
+    def _unseen_rows(self, chosen: Tensor) -> pd.DataFrame:
+        """The `chosen` rows that have a label, each predicted by what did not learn from it."""
+        fleet = self.fleet
+        cap = self.predictor.network.spec.max_rul
+        failed = fleet.failed[fleet.life]
+        weight = censoring_weights(fleet.rul[chosen], failed[chosen], cap, chosen[chosen].double())
+        index = chosen.nonzero()[:, 0][weight > 0]
+        rows = self.rows.iloc[index.numpy()]
+        fold = self._fold[fleet.life[index]]
+        if (fold >= 0).any():
+            timing = self.predictor.timing(fleet)
+            unseen = self.predictor.assess(fleet, timing, index, Question(self.level), fold)
+            rows = rows.assign(
+                rul=unseen.rul.numpy(),
+                rul_low=unseen.low.numpy(),
+                rul_high=unseen.high.numpy(),
+                health=np.array(HEALTH_STATES)[unseen.health.argmax(1).numpy()],
+            )
+        survival = self.predictor.checkpoint.provenance.survival
+        by_age = survival.expected_rul(rows["age"].to_numpy(), cap)
+        return rows.assign(by_age=by_age, weight=weight[weight > 0].numpy())
 
     @cached_property
     def influence(self) -> pd.Series:
@@ -126,13 +150,15 @@ class Findings:
         return self.predictor.predictions(self.records, self.fleet, True, Question(self.level))
 
     @cached_property
-    def _fingerprints(self) -> Tensor:
-        return fingerprint_lives(self.fleet, self.fleet.columns)
+    def _stored_folds(self) -> tuple[Tensor, Tensor]:
+        fingerprints = fingerprint_lives(self.fleet, self.fleet.columns)
+        return stored_folds(fingerprints, self.predictor.checkpoint.provenance)
 
     @cached_property
-    def _trained(self) -> np.ndarray:
-        """[U] Which lives trained the model."""
-        return recognise(self._fingerprints, self.predictor.checkpoint.provenance.training).numpy()
+    def _fold(self) -> Tensor:
+        """[U] Each life's fold in training. One that the model has not met is held out."""
+        is_known, fold = self._stored_folds
+        return torch.where(is_known, fold, HELD_OUT)
 
 
 def _evenly_spread(size: int, count: int) -> Tensor:
@@ -150,13 +176,15 @@ def _bands(label: pd.Series, cap: float) -> dict[str, pd.Series]:
 
 
 def _errors(rows: pd.DataFrame) -> Errors:
+    def mean(values: pd.Series) -> float:
+        return float(np.average(values, weights=rows["weight"]))
+
     miss = rows["rul"] - rows["label"]
-    miss_by_age = rows["by_age"] - rows["label"]
     return Errors(
         rows=len(rows),
-        rmse=rmse((miss**2).sum(), len(rows)),
-        rmse_by_age=rmse((miss_by_age**2).sum(), len(rows)),
-        bias=miss.mean(),
-        coverage=rows["label"].between(rows["rul_low"], rows["rul_high"]).mean(),
-        width=(rows["rul_high"] - rows["rul_low"]).mean(),
+        rmse=mean(miss**2) ** 0.5,
+        rmse_by_age=mean((rows["by_age"] - rows["label"]) ** 2) ** 0.5,
+        bias=mean(miss),
+        coverage=mean(rows["label"].between(rows["rul_low"], rows["rul_high"])),
+        width=mean(rows["rul_high"] - rows["rul_low"]),
     )

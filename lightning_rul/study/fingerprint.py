@@ -14,12 +14,14 @@ from lightning_rul.recipes.files import PACKAGE
 from lightning_rul.recipes.recipe import Parts
 
 
-def fingerprint(config: dict[str, Any], parts: Parts) -> str:
+def fingerprint(config: dict[str, Any], parts: Parts, rival: str | None = None) -> str:
     """A hash of the settings but for the seed and locations, of the data, and of the code."""
     config = copy.deepcopy(config)
     del config["seed_everything"]
     del config["trainer"]["default_root_dir"]
     config["data"].get("init_args", {}).pop("root", None)
+    if rival:  # it reads none of the network's settings
+        config = {"data": config["data"], "model": rival}
 
     parts.data.prepare_data()
     files = [*parts.data.files(), *PACKAGE.rglob("*.py"), *_source_files(config)]

@@ -12,6 +12,8 @@ from lightning_rul.study.summary import NOTE, difference_table, mean_table
 from lightning_rul.tables.spreadsheet import write_csv
 
 PLOTTED = [
+    "cv/rmse",
+    "cv/rmse_near_failure",
     "val/rmse",
     "val/rmse_near_failure",
     "val/nasa_score",

@@ -8,6 +8,7 @@ from typing import Any
 from lightning_rul.errors import require
 from lightning_rul.recipes.files import find_config, read_config
 from lightning_rul.recipes.options import Option
+from lightning_rul.study.rivals import RIVALS
 
 # Options of `fit` without their dashes. `config` names overlays to stack first.
 Overrides = dict[str, Any]
@@ -20,11 +21,13 @@ class Plan:
     Args:
         base: The config, or the configs to stack.
         overrides: Options for every run.
-        variants: By name, the options of each.
+        variants: By name, the options of each. The option `model` puts `age` or `lightgbm` in the
+            network's place, and so does a variant of that name without options.
         grid: By option, the values to try. A point is named like `w_max=2, lr=0.01`.
         baseline: The variant that the others are compared with. Null: the first.
         subsets: C-MAPSS subsets. Null: the data that the base names.
         seeds: Each fixes a split of the units, the sampling and the first weights.
+        folds: Cross-validate in this many folds of the units. Null: validate as `fit` does.
         folder: Where the names of configs are looked up first.
     """
 
@@ -36,6 +39,7 @@ class Plan:
     subsets: list[str] | None = None
     seeds: list[int] = field(default_factory=lambda: [0, 1, 2, 3, 4])
     folder: Path = Path()
+    folds: int | None = None
 
     def __post_init__(self) -> None:
         for name in ("overrides", "variants", "grid"):
@@ -56,6 +60,10 @@ class Plan:
             require(
                 isinstance(options, dict | None), f"The variant {name} must map options to values."
             )
+        require(
+            self.folds is None or (isinstance(self.folds, int) and self.folds >= 2),
+            f"In the study, folds must be a whole number from 2 up, not {self.folds!r}.",
+        )
         names = list(self.options())
         require(
             self.reference in names,
@@ -87,6 +95,8 @@ class Plan:
         shared = self._options({"config": self.base}) + self._options(self.overrides)
         variants = {}
         for name, own in (self.variants or {"": None}).items():
+            if not own and name in RIVALS:
+                own = {"model": name}
             for point in itertools.product(*self.grid.values()):
                 words = [f"{label}={value}" for label, value in zip(labels, point, strict=True)]
                 title = ", ".join(filter(None, [str(name), *words])) or "base"

@@ -88,7 +88,7 @@ class Results:
 
 def _is_comparable(metric: str, result: RunResult) -> bool:
     """A score of units needs each unit's part in it. A diagnostic of training has no units."""
-    return metric in result["units"] or not metric.startswith(("val/", "test/"))
+    return metric in result["units"] or not metric.startswith(("val/", "test/", "cv/"))
 
 
 def _compare(metric: str, pairs: list[Pair]) -> Interval:

@@ -1,5 +1,6 @@
 """From a plan to its results."""
 
+import itertools
 import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -9,10 +10,12 @@ from lightning_rul.errors import UserError, require
 from lightning_rul.recipes.options import Option
 from lightning_rul.recipes.recipe import Recipe
 from lightning_rul.study.fingerprint import fingerprint
+from lightning_rul.study.folds import pool_folds
 from lightning_rul.study.launch import run_locally, run_on_slurm
 from lightning_rul.study.output import write_results
 from lightning_rul.study.plan import Plan
-from lightning_rul.study.results import Results, read_result
+from lightning_rul.study.results import Results, RunResult, read_result
+from lightning_rul.study.rivals import check_rival
 from lightning_rul.study.worker import ERROR, LOG, Run
 
 SLURM_LOGS = "slurm"
@@ -58,12 +61,22 @@ def run_study(
             progress(f"{number}/{len(waiting)} {run}: {'done' if run.finished else _failure(run)}")
 
     failures += [f"{run}: {_failure(run)}" for run in runs if not run.finished]
-    finished = {
-        (run.subset, run.variant, run.seed): read_result(run.folder) for run in runs if run.finished
-    }
-    results = Results(finished, plan.reference, failures)
+    results = Results(_finished(runs), plan.reference, failures)
     write_results(results, output)
     return results
+
+
+def _finished(runs: list[Run]) -> dict[tuple[str, str, int], RunResult]:
+    """The results by subset, variant and seed. A cross-validation has one once all its folds do."""
+    groups: dict[tuple[str, str, int], list[Run]] = {}
+    for run in runs:
+        groups.setdefault((run.subset, run.variant, run.seed), []).append(run)
+    finished = {}
+    for key, group in groups.items():
+        if all(run.finished for run in group):
+            results = [read_result(run.folder) for run in group]
+            finished[key] = results[0] if group[0].fold is None else pool_folds(results)
+    return finished
 
 
 def _plan_runs(plan: Plan, shared: list[Option], folder: Path) -> tuple[list[Run], list[str]]:
@@ -73,27 +86,39 @@ def _plan_runs(plan: Plan, shared: list[Option], folder: Path) -> tuple[list[Run
     """
     runs = []
     failures = []
+    folds = range(plan.folds) if plan.folds else [None]
     by_identity = {path.name.partition("@")[2]: path for path in folder.glob("*@*")}
     for subset in plan.subsets or [""]:
         for variant, own in plan.options().items():
-            options = [*own, *shared]
+            rivals = [option for option in own if _names_rival(option)]
+            rival = rivals[-1].value if rivals else None
+            options = [option for option in [*own, *shared] if option not in rivals]
             if subset:
                 options.append(Option("data.subset", subset))
+            if plan.folds:
+                options.append(Option("data.folds", plan.folds))
             try:
+                if rival:
+                    check_rival(rival)
                 recipe = Recipe.read(options)
                 parts = recipe.build()
-                key = fingerprint(recipe.config, parts)
+                key = fingerprint(recipe.config, parts, rival)
             except UserError as error:
                 failures.append(f"{subset} {variant}: {error}".lstrip())
                 continue
             label = re.sub(r"[^\w.=-]+", "_", f"{parts.data.label} {variant}")[:LONGEST_LABEL]
-            for seed in plan.seeds:
-                identity = f"{key}_seed{seed}"
+            for seed, fold in itertools.product(plan.seeds, folds):
+                identity = f"{key}_seed{seed}" + ("" if fold is None else f"_fold{fold}")
                 path = by_identity.setdefault(identity, folder / f"{label}@{identity}")
-                runs.append(Run(variant, parts.data.label, seed, options, path))
+                runs.append(Run(variant, parts.data.label, seed, options, path, fold, rival))
     if not runs:
         raise UserError(failures[0])
     return runs, failures
+
+
+def _names_rival(option: Option) -> bool:
+    """Whether `option` gives the model as one word. A module's class has a dot in its path."""
+    return option.name == "model" and isinstance(option.value, str) and "." not in option.value
 
 
 def _failure(run: Run) -> str:

@@ -7,6 +7,11 @@ import pandas as pd
 from lightning_rul.study.results import Results
 
 SHOWN = [
+    "cv/rmse",
+    "cv/rmse_near_failure",
+    "cv/interval_score",
+    "cv/coverage",
+    "cv/auc",
     "val/rmse",
     "val/rmse_near_failure",
     "val/nasa_score",
@@ -17,7 +22,7 @@ SHOWN = [
     "overshoot/peak_over_final",
 ]
 NOTE = (
-    "Variants are compared on validation units; the test figures only stand beside them. An "
+    "Variants are compared on validation units or folds; test figures only stand beside them. An "
     "interval covers both the seeds and the sampling of units, and a difference whose interval "
     "holds 0 is inconclusive. Among many comparisons, up to 1 in 20 will seem to differ by chance. "
     "No table can choose w_max: that comes from the costs of late and early warnings."

@@ -6,21 +6,25 @@ import os
 import traceback
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import torch
 from filelock import FileLock
 
 from lightning_rul.callbacks import OneThread
 from lightning_rul.common.files import write_text
+from lightning_rul.data.datamodule import WindowDataModule
 from lightning_rul.errors import UserError
 from lightning_rul.metrics import Outcomes
 from lightning_rul.model.checkpoint import Checkpoint
 from lightning_rul.recipes.options import Option
-from lightning_rul.recipes.recipe import Recipe
+from lightning_rul.recipes.recipe import Parts, Recipe
 from lightning_rul.study.results import FORMAT, RESULT, RunResult
+from lightning_rul.study.rivals import RIVALS, tested_outcomes, validated_outcomes
 from lightning_rul.training.evaluate import evaluate, log_test_scores
 from lightning_rul.training.fit import fit
 from lightning_rul.training.run_folder import holds_run, read_curves
+from lightning_rul.training.scoring import tagged
 from lightning_rul.training.trainer import quiet_lightning
 
 ERROR = "error.txt"
@@ -30,13 +34,15 @@ MEDIAN_TAGS = ("grad_tail/", "task_grad/", "train/lam_hs")
 
 @dataclass(frozen=True)
 class Run:
-    """One variant on one subset with one seed."""
+    """One variant on one subset with one seed and, in a cross-validation, one test fold."""
 
     variant: str
     subset: str
     seed: int
     options: list[Option]
     folder: Path
+    fold: int | None = None
+    rival: str | None = None  # what takes the network's place
 
     @property
     def finished(self) -> bool:
@@ -44,7 +50,18 @@ class Run:
         return (self.folder / RESULT).is_file()
 
     def __str__(self) -> str:
-        return f"{self.subset} {self.variant} seed {self.seed}"
+        fold = "" if self.fold is None else f" fold {self.fold}"
+        return f"{self.subset} {self.variant} seed {self.seed}{fold}"
+
+
+class Scored(NamedTuple):
+    """What a run's model achieved, and on which task."""
+
+    scores: dict[str, float]
+    validated: Outcomes | None
+    tested: Outcomes | None
+    max_rul: float
+    validation_lives: list[int]
 
 
 def work(run: Run, threads: int | None = None, environment: dict[str, str] | None = None) -> None:
@@ -76,9 +93,48 @@ def _train_and_score(run: Run) -> RunResult:
         Option("trainer.devices", 1),
         Option("trainer.default_root_dir", run.folder.parent),
     ]
+    if run.fold is not None:
+        own_options.append(Option("data.test_fold", run.fold))
     recipe = Recipe.read([*run.options, *own_options])
     recipe.seed_everything()
-    model, data, trainer_options = recipe.build()
+    parts = recipe.build()
+    data = parts.data
+    scored = _score_rival(run, data) if run.rival else _score_network(run, recipe, parts)
+
+    labels: dict[str, Any] = {
+        "max_rul": scored.max_rul,
+        "validation_lives": scored.validation_lives,
+    }
+    units = {}
+    if scored.validated is not None:
+        units |= _totals_by_life("val", scored.validated, len(scored.validation_lives))
+    if scored.tested is not None and run.fold is None:
+        units |= _totals_by_life("test", scored.tested.last_windows())
+    elif scored.tested is not None:
+        labels["test_lives"] = data.in_test_fold.nonzero()[:, 0].tolist()
+        units |= _totals_by_life("test/all_windows", scored.tested, len(labels["test_lives"]))
+    return {"format": FORMAT, "scores": scored.scores, "units": units, "labels": labels}
+
+
+def _score_rival(run: Run, data: WindowDataModule) -> Scored:
+    assert run.rival is not None
+    rival = RIVALS[run.rival]
+    data.prepare_data()
+    scores = {}
+    validated = None
+    tested = None
+    if run.fold is None:
+        validated = validated_outcomes(rival, data)
+        scores |= tagged("val/", validated.window_scores())
+    if data.has_test_units:
+        tested = tested_outcomes(rival, data)
+        scores |= tagged("test/", tested.last_windows().window_scores())
+        scores |= tagged("test/all_windows/", tested.window_scores())
+    return Scored(scores, validated, tested, data.spec.max_rul, data.split.validation.tolist())
+
+
+def _score_network(run: Run, recipe: Recipe, parts: Parts) -> Scored:
+    model, data, trainer_options = parts
     fit(
         model,
         data,
@@ -95,18 +151,16 @@ def _train_and_score(run: Run) -> RunResult:
     model.restore(best)
     evaluate(model, data, "validate", trainer_options)
     scores = dict(model.scores)
-    units = _totals_by_life("val", model.outcomes)
+    validated = model.outcomes
+    tested = None
     if data.has_test_units:
         evaluate(model, data, "test", trainer_options)
         log_test_scores(best, model.scores)
         scores |= model.scores
-        units |= _totals_by_life("test", model.outcomes.last_windows())
-    labels = {
-        "max_rul": model.network.spec.max_rul,
-        "validation_lives": data.split_for(model.data_request).validation.tolist(),
-    }
+        tested = model.outcomes
     scores |= _diagnostics(run.folder)
-    return {"format": FORMAT, "scores": scores, "units": units, "labels": labels}
+    validation_lives = data.split_for(model.data_request).validation.tolist()
+    return Scored(scores, validated, tested, model.network.spec.max_rul, validation_lives)
 
 
 def _log_summary(summary: dict[str, str]) -> None:
@@ -114,10 +168,12 @@ def _log_summary(summary: dict[str, str]) -> None:
         print(f"{heading}: {text}")
 
 
-def _totals_by_life(stage: str, outcomes: Outcomes) -> dict[str, dict[str, list[float]]]:
+def _totals_by_life(
+    stage: str, outcomes: Outcomes, lives: int = 0
+) -> dict[str, dict[str, list[float]]]:
     return {
         f"{stage}/{name}": {"sum": totals.sums.tolist(), "count": totals.counts.tolist()}
-        for name, totals in outcomes.totals_by_life().items()
+        for name, totals in outcomes.totals_by_life(lives).items()
     }
 
 

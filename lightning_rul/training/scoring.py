@@ -124,14 +124,14 @@ def validation_scores(
     scores["interval_score"] = outcomes.interval_scores()["interval_score"]
     if isinstance(network.calibration, Calibration):
         scores["sensor_share"] = float(network.calibration.sensor_share)
-    return _tagged("val/", scores)
+    return tagged("val/", scores)
 
 
 def benchmark_scores(outcomes: Outcomes) -> dict[str, float]:
     """The `test/` tags, of each unit's last window, and `test/all_windows/` of every window."""
     last = outcomes.last_windows()
     of_last = _all_scores(last) | last.uncapped_scores()
-    return _tagged("test/", of_last) | _tagged("test/all_windows/", _all_scores(outcomes))
+    return tagged("test/", of_last) | tagged("test/all_windows/", _all_scores(outcomes))
 
 
 def _all_scores(outcomes: Outcomes) -> dict[str, float]:
@@ -142,5 +142,6 @@ def _concatenate(parts: list[ViewOutputs]) -> ViewOutputs:
     return ViewOutputs(*map(torch.cat, zip(*parts, strict=True)))
 
 
-def _tagged(prefix: str, scores: dict[str, float]) -> dict[str, float]:
+def tagged(prefix: str, scores: dict[str, float]) -> dict[str, float]:
+    """`scores` with `prefix` before each name."""
     return {prefix + name: value for name, value in scores.items()}

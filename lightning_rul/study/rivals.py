@@ -1,0 +1,146 @@
+"""What a network has to beat: a guess from age alone, and gradient-boosted trees."""
+
+from collections.abc import Callable
+from importlib.util import find_spec
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from lightning_rul.data.datamodule import WindowDataModule
+from lightning_rul.data.held_out import sample_rows
+from lightning_rul.data.split import deal_folds
+from lightning_rul.data.windows import BLOCK_ROWS
+from lightning_rul.errors import require
+from lightning_rul.features.preprocessor import Preprocessor
+from lightning_rul.features.views import Views
+from lightning_rul.fleet import Fleet
+from lightning_rul.fleet.lifetimes import Survival
+from lightning_rul.metrics import Outcomes
+from lightning_rul.metrics.censoring import censoring_weights
+
+# From the raw lives that train and the raw lives to predict, the RUL at each row of the latter.
+Rival = Callable[[Fleet, Fleet, Preprocessor, int], Tensor]
+
+# Small randomised trees on a few of the features each. Ordinary ones learn single lives by heart.
+TREES = {
+    "learning_rate": 0.08,
+    "num_leaves": 15,
+    "feature_fraction": 0.3,
+    "extra_trees": True,
+    "max_bin": 63,
+    "verbose": -1,
+}
+MOST_TREES = 500
+PATIENCE = 30
+# The rows of one life are much alike, so a sample of them does.
+LEAST_ROWS = 30_000
+ROWS_PER_LIFE = 30
+
+
+def by_age(training: Fleet, tested: Fleet, preprocessor: Preprocessor, seed: int) -> Tensor:
+    """The mean capped RUL of the training lives that reached each age."""
+    expected = Survival.of(training).expected_rul(tested.age.numpy(), preprocessor.spec.max_rul)
+    return torch.from_numpy(expected).float()
+
+
+def by_boosting(training: Fleet, tested: Fleet, preprocessor: Preprocessor, seed: int) -> Tensor:
+    """LightGBM on the default model's channels. A fifth of the units choose the number of trees."""
+    import lightgbm
+
+    cap = preprocessor.spec.max_rul
+    weight = censoring_weights(
+        training.rul, training.failed[training.life], cap, training.on_schedule().double()
+    )
+    share = max(LEAST_ROWS, ROWS_PER_LIFE * len(training.units)) / len(training)
+    sampled = torch.rand(len(training), generator=torch.Generator().manual_seed(seed)) < share
+    used = sampled & (weight > 0)
+    inputs = _channels(training, preprocessor)
+    label = training.rul.clamp(max=cap)
+    validates = (deal_folds(training, 5, seed) == 0)[training.life]
+    settings = TREES | {
+        "min_data_in_leaf": max(2, min(100, int((used & ~validates).sum()) // 50)),
+        "num_threads": torch.get_num_threads(),
+        "seed": seed,
+    }
+
+    def rows(chosen: Tensor) -> "lightgbm.Dataset":
+        mask = chosen.numpy()
+        return lightgbm.Dataset(inputs[mask], label.numpy()[mask], weight=weight.numpy()[mask])
+
+    stop = lightgbm.early_stopping(PATIENCE, verbose=False)
+    known = rows(used & ~validates)
+    trial = lightgbm.train(settings, known, MOST_TREES, [rows(used & validates)], callbacks=[stop])
+    model = lightgbm.train(settings, rows(used), max(10, trial.best_iteration))
+    return torch.from_numpy(model.predict(_channels(tested, preprocessor))).float().clamp(0, cap)
+
+
+RIVALS: dict[str, Rival] = {"age": by_age, "lightgbm": by_boosting}
+
+
+def check_rival(name: object) -> None:
+    """Refuse a rival that there is not, or that cannot run here."""
+    require(
+        isinstance(name, str) and name in RIVALS,
+        f"A variant's model must be {' or '.join(RIVALS)}, not {name}.",
+    )
+    require(
+        name != "lightgbm" or find_spec("lightgbm"),
+        "This needs the lightgbm extra: pip install '.[lightgbm]', or pip install lightgbm.",
+    )
+
+
+def tested_outcomes(rival: Rival, data: WindowDataModule) -> Outcomes:
+    """The `rival`'s predictions for the test units, having learnt from all the others."""
+    preprocessor = data.default_request.preprocessor
+    tested = data.test_fleet_for(data.default_request)
+    rul = rival(data.fleet, tested, preprocessor, data.seed)
+    rows = tested.on_schedule().nonzero()[:, 0]
+    return _outcomes(tested, rows, torch.ones(len(rows)), rul, preprocessor)
+
+
+def validated_outcomes(rival: Rival, data: WindowDataModule) -> Outcomes:
+    """The `rival`'s predictions for the rows that validate the default model, fold by fold."""
+    preprocessor = data.default_request.preprocessor
+    split = data.split
+    fleet = data.fleet.take(split.validation)
+    fold = split.fold[split.validation]
+    rul = torch.zeros(len(fleet))
+    for number in fold.unique().tolist():
+        training = data.fleet.take(split.training_beside(number))
+        tested = fleet.take((fold == number).nonzero()[:, 0])
+        rul[(fold == number)[fleet.life]] = rival(training, tested, preprocessor, data.seed)
+    return _outcomes(fleet, *sample_rows(fleet, preprocessor.spec.max_rul), rul, preprocessor)
+
+
+def _outcomes(
+    fleet: Fleet, rows: Tensor, stands_for: Tensor, rul: Tensor, preprocessor: Preprocessor
+) -> Outcomes:
+    """A rival predicts a point, so its interval is that point."""
+    spec = preprocessor.spec
+    life = fleet.life[rows]
+    truth = fleet.rul[rows]
+    prediction = rul[rows]
+    return Outcomes(
+        max_rul=spec.max_rul,
+        critical=spec.critical_rul,
+        life=life,
+        rul=truth,
+        failed=fleet.failed[life],
+        health=spec.health(truth),
+        prediction=prediction,
+        low=prediction,
+        high=prediction,
+        predicted_health=spec.health(prediction),
+        stands_for=stands_for,
+    )
+
+
+def _channels(fleet: Fleet, preprocessor: Preprocessor) -> np.ndarray:
+    """[N, C] The channels at each row of the raw `fleet`."""
+    parts = []
+    for lives in fleet.blocks(BLOCK_ROWS):
+        block, given = preprocessor.prepare_fleet(fleet.take(lives), window=1)
+        past = preprocessor.past(block.readings, block.age, block.position)
+        parts.append(past.channels(Views.whole(given, block.position)))
+    return torch.cat(parts).numpy()
