@@ -7,7 +7,9 @@ from lightning_rul.backbones.base import Backbone, Channels
 from lightning_rul.backbones.pooled_mlp import POOLS, with_pools
 
 MEMBERS = 5
-GATE_SPEED = 3.0  # how much faster than a weight a gate's logarithm learns
+# Factors on the parameters, which so learn that much faster. The default rate is a large network's.
+SPEED = 2.0
+GATE_SPEED = 6.0  # of a gate's logarithm
 FIRST_GATE = 0.7  # for one sensor. Small gates let the channels that matter grow out of the rest.
 
 
@@ -29,7 +31,7 @@ class EnsembleMLP(Backbone):
     def __init__(
         self,
         channels: int,
-        width: int = 48,
+        width: int = 64,
         depth: int = 2,
         members: int = MEMBERS,
         dropout: float = 0.0,
@@ -59,12 +61,16 @@ class EnsembleMLP(Backbone):
         first_weight = torch.cat([gated, self.clock_weight], 1)
         first_bias, *biases = self.biases
         each = inputs.expand(self.members, -1, -1)
-        features = self.activation(torch.baddbmm(first_bias, each, first_weight))
+        features = self.activation(_linear(each, first_weight, first_bias))
         for weight, bias in zip(self.weights, biases, strict=True):
-            features = features + self.activation(torch.baddbmm(bias, features, weight))
+            features = features + self.activation(_linear(features, weight, bias))
         return features
 
 
+def _linear(inputs: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+    return torch.baddbmm(bias, inputs, weight, beta=SPEED, alpha=SPEED)
+
+
 def _weights(members: int, inputs: int, outputs: int, gain: float = 1.0) -> nn.Parameter:
-    limit = gain / max(inputs, 1) ** 0.5
+    limit = gain / SPEED / max(inputs, 1) ** 0.5
     return nn.Parameter(torch.empty(members, inputs, outputs).uniform_(-limit, limit))

@@ -60,7 +60,7 @@ class WindowDataModule(SafeLoading, pl.LightningDataModule, ABC):
         conditions: int | None = None,
         history: bool | None = None,
         augmentation: Augmentation | None = Augmentation(),
-        batch_size: int = 256,
+        batch_size: int = 128,
         steps_per_epoch: int | Literal["auto"] | None = "auto",
         val_fraction: float | None = None,
         seed: int | None = None,

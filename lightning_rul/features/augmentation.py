@@ -23,6 +23,7 @@ UPPER_LIMITS = {
 }
 MOST_THINNING = 12
 MOST_BLUR = 1.5
+LIVES_PER_SENSOR = 6  # from which no blur is needed
 
 
 @dataclass(frozen=True)
@@ -41,14 +42,15 @@ class Augmentation:
             rows of a worn unit for those of a new one, and predicts far too late.
         renumber: Share of the cut records whose age starts again from new.
         thin: Share of records that get the noise of a sparser one.
-        blur: The noise added to every channel, for each sensor per failed life. A few lives cannot
-            show which of many sensors matter, and noise makes a network average over them.
+        blur: The noise added to every channel, for each sensor per failed life beyond one in six.
+            A few lives cannot show which of many sensors matter, and noise makes a network average
+            over them.
     """
 
     stretch: float = 0.12
     smoothing: int = 1
     noise: float = 1.0
-    offset: float = 0.2
+    offset: float = 0.5
     cut: float = 0.12
     renumber: float = 0.3
     thin: float = 0.1
@@ -76,7 +78,8 @@ class Augmenter:
         self.offset = settings.offset * variation.spread_between_units(fleet).to(device)
         # Where ages are not known, no record ever shows that it started late.
         self.renumber = settings.renumber if spec.ages_known else 1.0
-        self.blur = min(settings.blur * len(spec.sensors) / int(fleet.failed.sum()), MOST_BLUR)
+        excess = len(spec.sensors) / int(fleet.failed.sum()) - 1 / LIVES_PER_SENSOR
+        self.blur = min(settings.blur * max(excess, 0), MOST_BLUR)
 
     def views(self, rows: Tensor, position: Tensor, generator: torch.Generator) -> Views:
         """Records that end at `rows`: some cut, some posing as new, and all stretched."""
@@ -96,7 +99,9 @@ class Augmenter:
         thinning = MOST_THINNING ** (strength * (thin < self.settings.thin))
         offset = self.offset * _normal((samples, len(self.offset)), generator)
         windows = past.windows(views, window, Disturbance(offset, self.noise, thinning, generator))
-        return windows.add_(_normal(windows.shape, generator), alpha=self.blur)
+        if self.blur:
+            windows.add_(_normal(windows.shape, generator), alpha=self.blur)
+        return windows
 
 
 def _normal(shape: tuple[int, ...], generator: torch.Generator) -> Tensor:
