@@ -74,7 +74,7 @@ def cutters(folder: Path, seeds: list[int]) -> None:
     worn = data.fleet.take(data.fleet.failed.nonzero()[:, 0])
     table = worn.to_table().drop(columns="rul").assign(fold=worn.life.numpy() % 5)
     table.to_csv(folder / "cutters.csv", index=False)
-    options = {"data.failed_when": "VB >= 0.4", "data.max_rul": 4}
+    options = {"data.failed_when": "VB >= 0.4", "data.time_column": "cycle", "data.max_rul": 4}
     scores = cross_validate(folder / "cutters.csv", 5, options, folder / "cutters", seeds)
     print("cutters", scores.loc[["cv/rmse", "cv/coverage"]].round(3), sep="\n")
 

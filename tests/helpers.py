@@ -9,11 +9,12 @@ import time
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytorch_lightning as pl
 import torch
 from pytorch_lightning.loggers import Logger
 
-from lightning_rul import DualTaskModule, SimulatedDataModule
+from lightning_rul import DualTaskModule, Fleet, SimulatedDataModule
 from lightning_rul.cli import main
 from lightning_rul.data.simulator import simulate_fleet
 from lightning_rul.recipes.options import read_options
@@ -58,6 +59,17 @@ def tiny_data(**settings):
         **{"units": 12, "test_units": 7, "batch_size": 32, "steps_per_epoch": 10, "seed": 0}
         | settings
     )
+
+
+def ramps(*lengths, **columns):
+    """Lives whose reading `left` is their RUL."""
+    table = pd.concat(
+        pd.DataFrame({"unit": u, "age": range(n), "left": range(n)[::-1]})
+        for u, n in enumerate(lengths)
+    )
+    return Fleet.from_rows(
+        table["unit"], table["age"], table[["left"]].assign(**columns)
+    ).failing_after()
 
 
 class Recorder(Logger):

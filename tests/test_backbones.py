@@ -8,6 +8,7 @@ from lightning_rul.backbones import (
     TCN,
     BookNetwork,
     Channels,
+    EnsembleMLP,
     PlainLSTM,
     PlainTransformer,
     PooledMLP,
@@ -59,11 +60,11 @@ def test_folded_attention_equals_the_plain_form_with_its_gradients():
     )
 
 
-@pytest.mark.parametrize("backbone", [PooledMLP, PlainLSTM, TCN, PlainTransformer])
+@pytest.mark.parametrize("backbone", [EnsembleMLP, PooledMLP, PlainLSTM, TCN, PlainTransformer])
 @pytest.mark.parametrize("window", [1, 7, 30])
 def test_a_backbone_reads_every_row_of_its_own_window_and_no_other(backbone, window):
     windows = torch.randn(2, window, 5, requires_grad=True)
-    features = backbone(5).eval()(windows)[0]
+    features = backbone(5).eval()(windows)[..., 0, :]
     (features * torch.randn_like(features)).sum().backward()
     assert (windows.grad[0].abs().sum(1) > 0).all()
     assert not windows.grad[1].any()

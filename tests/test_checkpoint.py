@@ -83,7 +83,7 @@ def damaged(tiny_run):
     """A checkpoint with one bit of one weight flipped."""
     path = tiny_run / "checkpoints/last.ckpt"
     content = bytearray(path.read_bytes())
-    weight = weights(path)["network.backbone.entry.weight"].numpy().tobytes()
+    weight = weights(path)["network.backbone.sensor_weight"].numpy().tobytes()
     content[content.index(weight)] ^= 1
     Path("damaged.ckpt").write_bytes(content)
     return "damaged.ckpt"

@@ -171,7 +171,7 @@ def test_real_subsets_have_their_conditions_and_every_test_engine(
     assert len(data.default_request.preprocessor.centres) == conditions
     assert (len(test.units), int((test.rul[test.last] > 125).sum())) == (engines, above_cap)
     assert not data.fleet.rul[data.fleet.last].any()
-    assert sum(len(rows) for _, rows in data.test_dataloader()) == len(test)
+    assert sum(len(batch.numbers) for batch in data.test_dataloader()) == len(test)
 
 
 def test_a_real_file_cut_between_two_lines_is_refused(cmapss):

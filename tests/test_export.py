@@ -34,7 +34,7 @@ def test_onnxruntime_matches_the_predictor_for_any_number_of_units_and_cycles(
     model, request, pumps
 ):
     checkpoint = request.getfixturevalue(model)
-    run(f"export --ckpt_path {checkpoint} --output model.onnx --level 0.8")
+    run(f"export --ckpt_path {checkpoint} --output model.onnx --level 0.8 --horizon 12")
     session = onnxruntime.InferenceSession("model.onnx")
     predictor = Predictor.load(checkpoint)
     columns = json.loads(session.get_modelmeta().custom_metadata_map["columns"])
@@ -49,10 +49,12 @@ def test_onnxruntime_matches_the_predictor_for_any_number_of_units_and_cycles(
             "time": table["cycle"].to_numpy(float),
             "readings": table[columns].to_numpy("f4"),
         }
-        *ruls, health = session.run(None, inputs)
-        expected = predictor.predict(table, every_cycle=True, level=0.8)
+        *ruls, health, p_failure = session.run(None, inputs)
+        expected = predictor.predict(table, every_cycle=True, level=0.8, horizon=12)
         assert np.column_stack(ruls) == approx(
             expected[["rul", "rul_low", "rul_high"]].to_numpy(), abs=1e-3
         )
-        assert health == approx(expected.filter(like="p_").to_numpy(), abs=1e-4)
+        assert np.column_stack([health, p_failure]) == approx(
+            expected.filter(like="p_").to_numpy(), abs=1e-4
+        )
     assert b"site-packages" not in Path("model.onnx").read_bytes()

@@ -100,12 +100,12 @@ def test_a_second_fit_stays_out_of_a_live_runs_folder_until_that_dies(step, seco
     assert list(read_curves("runs/mine")["train/loss"].index) == list(range(20))
 
 
-def test_a_model_under_another_seed_stores_the_lifetimes_of_its_own_training_units(tiny_run):
-    data = tiny_data(seed=1)
+def test_a_model_under_another_seed_stores_the_lifetimes_of_its_own_training_units():
+    train(tiny_data(val_fraction=0.2)).save_checkpoint("first.ckpt")
+    data = tiny_data(val_fraction=0.2, seed=1)
     data.summary()  # whatever it has worked out for itself must not reach the model
-    done = train(data, DualTaskModule(), ckpt_path=tiny_run / "checkpoints/last.ckpt", max_epochs=3)
-    done.save_checkpoint("m.ckpt")
-    trained = tiny_data(seed=0).split.training
+    train(data, DualTaskModule(), ckpt_path="first.ckpt", max_epochs=3).save_checkpoint("m.ckpt")
+    trained = tiny_data(val_fraction=0.2, seed=0).split.training
     assert trained.tolist() != data.split.training.tolist()
     survival = Checkpoint.read("m.ckpt").provenance.survival
     assert survival.ages == sorted(set(data.fleet.end[trained].tolist()))

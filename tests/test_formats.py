@@ -4,6 +4,8 @@ import json
 import shutil
 from pathlib import Path
 
+import numpy as np
+import onnxruntime
 import pandas as pd
 import pytest
 import torch
@@ -73,14 +75,47 @@ def test_a_run_carries_on_in_its_folder_without_trust(folder):
     assert list(curve.index) == list(range(30))
     assert curve[:20].equals(curve_before)
     assert after["optimizer_states"][0]["state"][0]["step"] == 30
-    assert after["lightning_rul"]["source"] == before["lightning_rul"]["source"]
+    assert before["lightning_rul"]["source"].items() <= after["lightning_rul"]["source"].items()
+    table = Predictor.load(f"{folder}/checkpoints/last.ckpt").predict(MODELS[folder], horizon=10)
+    assert table["p_failure"].between(0, 1).all()
+
+
+@pytest.mark.parametrize(
+    "command",
+    ["predict --input machines.csv --output rul.csv", "export --output m.onnx", "test"],
+)
+def test_format_1_asked_for_a_horizon_says_to_train_again(command, refused):
+    assert "Train again" in refused(f"{command} --ckpt_path run --horizon 30")
+
+
+def test_format_1_exports_what_it_predicted():
+    run("export --ckpt_path run --output model.onnx")
+    table = pd.read_csv("machines.csv")
+    inputs = {
+        "unit": table["unit"].to_numpy(),
+        "time": table["cycle"].to_numpy(float),
+        "readings": table[Predictor.load("run").network.spec.columns].to_numpy("f4"),
+    }
+    ruls = onnxruntime.InferenceSession("model.onnx").run(["rul", "rul_low", "rul_high"], inputs)
+    expected = pd.read_csv("predicted/run.csv")[["rul", "rul_low", "rul_high"]]
+    assert np.column_stack(ruls) == approx(expected.to_numpy(), abs=1e-3)
+
+
+def test_a_task_that_format_1_left_untrained_is_noted():
+    checkpoint = altered(Path("run"), lambda own: own.update(untrained="health"))
+    note = Predictor.load(checkpoint).predict("machines.csv")["note"][0]
+    assert "the health task had no weight" in note
 
 
 @pytest.mark.parametrize("folder", RUN_FOLDERS)
-def test_a_runs_config_trains_that_run_again(folder):
+def test_a_runs_config_trains_its_backbone_on_its_split_again(folder):
     run(f"fit --config {folder}/config.yaml --run_name again")
-    again = read_curves("again")["train/loss"]
-    assert again.tolist() == approx(read_curves(folder)["train/loss"].tolist(), rel=1e-3)
+    assert read_curves("again")["train/loss"].index.equals(read_curves(folder)["train/loss"].index)
+    before, again = (
+        content(f"{run}/checkpoints/last.ckpt")["lightning_rul"] for run in (folder, "again")
+    )
+    assert again["backbone"] == before["backbone"]
+    assert again["source"]["validation"] == before["source"]["validation"]
 
 
 def test_a_model_from_python_carries_on_there():

@@ -8,7 +8,7 @@ from helpers import finish, run, start, tiny_data, train
 from pytest import approx
 
 from lightning_rul import DualTaskModule, Predictor
-from lightning_rul.backbones import BookNetwork, PooledMLP
+from lightning_rul.backbones import BookNetwork, EnsembleMLP
 from lightning_rul.data import training_batches
 from lightning_rul.data.simulator import simulate_fleet
 from lightning_rul.losses import GABA
@@ -16,7 +16,7 @@ from lightning_rul.losses import GABA
 pytestmark = pytest.mark.gpu
 
 
-@pytest.mark.parametrize("backbone", [PooledMLP, BookNetwork])
+@pytest.mark.parametrize("backbone", [EnsembleMLP, BookNetwork])
 @pytest.mark.parametrize("precision", ["32-true", "bf16-mixed", "16-mixed"])
 def test_each_backbone_learns_in_each_precision(backbone, precision):
     data = tiny_data(batch_size=128, steps_per_epoch=100)
@@ -47,10 +47,11 @@ class NoWaiting(pl.Callback):
         torch.cuda.set_sync_debug_mode("error" if 2 <= trainer.global_step < 20 else "default")
 
 
-@pytest.mark.parametrize("fits", [True, False])
+@pytest.mark.parametrize("pool", [10**7, 5000])
 @pytest.mark.parametrize("lam_hs", [0.5, GABA(warmup_steps=0)])
-def test_a_training_step_never_waits_for_the_host(fits, lam_hs, monkeypatch):
-    monkeypatch.setattr(training_batches, "fits", lambda *_: fits)
+def test_a_training_step_never_waits_for_the_host(pool, lam_hs, monkeypatch):
+    monkeypatch.setattr(training_batches, "POOL_READINGS", pool)
+    monkeypatch.setattr(training_batches, "STEPS_PER_POOL", 10)
     monkeypatch.setattr(training_batches, "STEPS_PER_DRAW", 5)
     settings = {
         "accelerator": "cuda",
@@ -67,13 +68,7 @@ def test_a_training_step_never_waits_for_the_host(fits, lam_hs, monkeypatch):
         )
     finally:
         torch.cuda.set_sync_debug_mode("default")
-    assert done.train_dataloader.fleet.readings.is_cuda == fits
-
-
-def test_a_streamed_fleet_trains_as_one_on_the_device(monkeypatch):
-    resident = train(accelerator="cuda").logger.values("train/loss")
-    monkeypatch.setattr(training_batches, "fits", lambda *_: False)
-    assert train(accelerator="cuda").logger.values("train/loss") == approx(resident, rel=1e-4)
+    assert next(iter(done.train_dataloader)).windows.is_cuda
 
 
 def test_a_shipped_config_is_mixed_on_a_gpu_and_its_checkpoint_works_without_one(capsys):

@@ -15,7 +15,7 @@ from pytest import approx
 from torch import nn
 
 from lightning_rul import DualTaskModule, Predictor, read_curves
-from lightning_rul.backbones import BookNetwork
+from lightning_rul.backbones import BookNetwork, PooledMLP
 from lightning_rul.errors import UserError
 from lightning_rul.heads import Head, HealthHead, PointHead
 
@@ -63,7 +63,7 @@ def test_a_heads_own_loss_is_weighted_logged_and_differentiated():
         expected.append((loss, np.percentile(3 * weight / 32, 99)))
 
     watch = pl.callbacks.LambdaCallback(on_train_batch_start=note_expected)
-    logged = train(model=DualTaskModule(rul_head=Absolute()), callbacks=[watch]).logger
+    logged = train(model=DualTaskModule(PooledMLP, rul_head=Absolute()), callbacks=[watch]).logger
     found = np.array([logged.values(tag) for tag in ("train/rul_loss", "grad_tail/p99")]).T
     assert found == approx(np.array(expected), rel=1e-5)
 
@@ -125,8 +125,8 @@ def test_a_shipped_head_replaces_a_backbones_own_layers_and_needs_no_trust():
         ("read", lambda _, outputs: {"mean": outputs}, r"rul of shape \[2\]. It gave none"),
         ("read", lambda _, outputs: {"rul": outputs[:, None]}, r"It gave \[2, 1\]"),
         ("read", lambda _, outputs: {"rul": outputs, "note": outputs}, "note, which is taken"),
-        ("read", lambda _, rul: {"rul": rul, "health": rul}, "Both heads give health"),
-        ("loss", lambda _, outputs, targets: outputs.mean(), "one value for each of the 32"),
+        ("read", lambda _, rul: {"rul": rul, "health": rul}, r"health of shape \[2, 3\]"),
+        ("loss", lambda _, outputs, targets: outputs.mean(), "one value for each of its 160"),
     ],
 )
 def test_a_head_that_answers_in_the_wrong_form_is_refused(method, function, message):

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 import torch
 from pytest import approx
+from sklearn.metrics import brier_score_loss, f1_score, roc_auc_score
 
 from lightning_rul import amnl_loss, stability_stats
 from lightning_rul.losses import LinearDecay
@@ -103,9 +104,9 @@ def test_life_metrics_match_arithmetic(metric, expected):
 def outcomes(life, rul, prediction, failed):
     life, rul, prediction, failed = map(torch.tensor, (life, rul, prediction, failed))
     health = torch.zeros_like(life)
-    return Outcomes(
-        125.0, 30.0, life, rul, failed, health, prediction, prediction - 4, prediction + 4, health
-    )
+    interval = prediction - 4, prediction + 4
+    once = torch.ones_like(rul)
+    return Outcomes(125.0, 30.0, life, rul, failed, health, prediction, *interval, health, once)
 
 
 def test_the_benchmark_counts_last_windows_against_capped_labels():
@@ -124,7 +125,42 @@ def test_reported_scores_follow_the_datas_cap_and_threshold():
     assert scores["nasa_score"] == approx(2 * (math.e - 1))
 
 
-def test_a_running_unit_counts_only_against_predictions_that_it_outlived():
-    scores = outcomes([0, 1], [40.0, 40], [90.0, 30], [False] * 2).window_scores()
-    assert scores["rmse"] == approx(math.sqrt(100 / 2))
-    assert "health_accuracy" not in scores
+def test_the_rows_that_outlasted_a_running_units_record_stand_in_for_it():
+    # The unit seen for 40 more cycles is like the two that lasted longer, so each counts 1.5 times.
+    found = outcomes([0, 1, 2, 3], [10.0, 40, 60, 200], [12.0, 0, 66, 115], [True, False] * 2)
+    assert found.weight.tolist() == approx([1, 0, 1.5, 1.5])
+    assert found.window_scores()["rmse"] == approx(math.sqrt((4 + 1.5 * 36 + 1.5 * 100) / 4))
+    assert found.interval_scores() == approx(
+        {
+            "coverage": 1 / 4,
+            "interval_width": 8,
+            "interval_score": (8 + 20 * (1.5 * 2 + 1.5 * 6) / 4) / 125,
+        }
+    )
+
+
+def test_scores_of_a_censored_fleet_are_those_that_its_whole_lives_would_give():
+    random = np.random.default_rng(0)
+    rul = random.exponential(100, 100_000)
+    seen_for = random.uniform(0, 250, len(rul))
+    prediction = np.clip(0.5 * rul + random.normal(20, 10, len(rul)), 0, 125)
+    risk = torch.tensor(np.exp(-prediction / 30))
+
+    def scores(rul, failed):
+        found = outcomes(np.arange(len(rul)), rul, prediction, failed)
+        found = replace(found, horizon=50.0, p_failure=risk)
+        return found.window_scores() | found.interval_scores() | found.chance_scores()
+
+    whole = scores(rul, rul >= 0)
+    assert scores(np.minimum(rul, seen_for), rul <= seen_for) == approx(whole, rel=0.015)
+    assert whole["auc"] == approx(roc_auc_score(rul <= 50, risk))
+    assert whole["brier"] == approx(brier_score_loss(rul <= 50, risk))
+    assert whole["failure_ratio"] == approx(risk.mean().item() / (rul <= 50).mean())
+
+
+def test_health_scores_are_those_of_scikit_learn():
+    true, predicted = np.random.default_rng(0).integers(3, size=(2, 50))
+    found = outcomes(np.arange(50), np.ones(50), np.ones(50), np.ones(50, bool))
+    found = replace(found, health=torch.tensor(true), predicted_health=torch.tensor(predicted))
+    assert found.window_scores()["health_f1"] == approx(f1_score(true, predicted, average="macro"))
+    assert found.window_scores()["health_accuracy"] == approx((true == predicted).mean())

@@ -18,6 +18,7 @@ from lightning_rul.backbones import PooledMLP
 from lightning_rul.callbacks import GradientTail, OneThread, TaskGradients
 from lightning_rul.data.training_batches import Batch
 from lightning_rul.errors import UserError
+from lightning_rul.heads import HealthHead
 from lightning_rul.losses import (
     DWA,
     GABA,
@@ -31,23 +32,30 @@ from lightning_rul.optim import FusedAdamW, WarmupPlateau
 
 
 class Spy(pl.Callback):
-    """Keeps each batch with the network's outputs for it."""
+    """Keeps each batch with each member's outputs for it."""
 
     def __init__(self):
         self.steps = []
 
     def on_train_batch_start(self, trainer, module, batch, index):
         with torch.no_grad(), trainer.precision_plugin.forward_context():
-            self.steps.append((batch, *module(batch.windows)))
+            self.steps.append((batch, *module.network(batch.windows)))
 
 
-def test_the_loss_is_the_formula():
+def single(**settings):
+    """The book's two heads on one network."""
+    return DualTaskModule(PooledMLP, health_head=HealthHead(), **settings)
+
+
+def states(rul):
+    return (rul <= 80).long() + (rul <= 30)
+
+
+def test_the_loss_is_the_books_formula():
     spy = Spy()
-    logged = train(
-        model=DualTaskModule(weight_fn=lambda y: 1 + y / 50, lam_hs=0.2), callbacks=[spy]
-    ).logger
+    logged = train(model=single(weight_fn=lambda y: 1 + y / 50, lam_hs=0.2), callbacks=[spy]).logger
     rul = [((1 + b.rul / 50) * (pred - b.rul) ** 2).mean().item() for b, pred, _ in spy.steps]
-    health = [functional.cross_entropy(logits, b.health).item() for b, _, logits in spy.steps]
+    health = [functional.cross_entropy(z[0], states(b.rul)).item() for b, _, z in spy.steps]
     assert [step for step, _ in logged.points["train/loss"]] == list(range(20))
     assert logged.values("train/rul_loss") == approx(rul, rel=1e-5)
     assert logged.values("train/health_loss") == approx(health, rel=1e-5)
@@ -60,22 +68,56 @@ def test_the_loss_is_the_formula():
     )
 
 
-def test_a_running_unit_is_never_taken_for_a_failure():
+def test_an_ensembles_loss_is_that_formula_over_the_members_that_learn_from_each_sample():
+    spy = Spy()
+    logged = train(model=DualTaskModule(lam_hs=0.2), callbacks=[spy], max_steps=3).logger
+    for step, (batch, rul, _) in enumerate(spy.steps):
+        losses = (2 - batch.rul / 125) * (rul - batch.rul) ** 2
+        left_out = losses[batch.fold, range(32)]
+        expected = ((losses.sum(0) - left_out) / 4).mean().item()
+        assert logged.values("train/rul_loss")[step] == approx(expected, rel=1e-5)
+        health = logged.values("train/health_loss")[step]
+        assert logged.values("train/loss")[step] == approx(0.8 * expected + 0.2 * health, rel=1e-5)
+
+
+def test_no_member_learns_from_its_own_fold():
     model = train(max_steps=1).lightning_module
-    windows = torch.zeros(3, 30, model.network.spec.channels)
-    running = torch.tensor([True, True, False])
-    batch = Batch(
-        windows, torch.tensor([0.0, 120, 7]), ~running, torch.tensor([2, 0, 2]), running, windows
+    batch = next(iter(model.trainer.train_dataloader))._replace(fold=torch.full((32,), 3))
+    model.zero_grad()
+    model.training_step(batch)["loss"].backward()
+    for weights_of_members in model.network.backbone.parameters():
+        learns = weights_of_members.grad.flatten(1).any(1)
+        assert learns.tolist() == [True, True, True, False, True]
+
+
+def test_a_running_unit_is_never_taken_for_a_failure():
+    data = tiny_data()
+    data.has_running_units = True
+    model = train(data, max_steps=1).lightning_module
+    windows = torch.zeros(3, 1, model.network.spec.channels)
+    known = torch.tensor([0.0, 100, 7])
+    observed = torch.tensor([False, False, True])
+    batch = Batch(windows, known, observed, torch.ones(3), torch.full((3,), -1))
+    # Failures come at a rate of 2 per cap and in no other way, so the mean is an exponential's.
+    nn.init.zeros_(model.network.health_head.weight)
+    model.network.health_head.bias.data = torch.tensor([99, 0, (math.log(2) + 4) / 2])
+    step = model.training_step(batch)
+    beyond = [62.5 * -math.expm1(-2 * left / 125) for left in (125, 25)]
+    assert step["targets"].rul.tolist() == approx([beyond[0], 100 + beyond[1], 7], rel=0.011)
+    nats = [0, 2 * 100 / 125, -math.log(math.exp(-2 * 0.051) - math.exp(-2 * 0.061))]
+    assert step["task_losses"][1].item() == approx(100 * sum(nats) / 32, rel=1e-4)
+
+
+@pytest.mark.parametrize(("lam_hs", "follower"), [(0, "health_head"), (1, "rul_head")])
+def test_a_task_without_weight_trains_its_own_head_and_nothing_else(lam_hs, follower):
+    model = train(model=DualTaskModule(lam_hs=lam_hs), max_steps=1).lightning_module
+    model.zero_grad()
+    model.training_step(next(iter(model.trainer.train_dataloader)))["loss"].backward(
+        retain_graph=True
     )
-    for predicted, expected in ((20.0, [20, 125, 7]), (-9.0, [0, 120, 7])):
-        model.network.rul_head = nn.Sequential(nn.Linear(64, 1))
-        nn.init.zeros_(model.network.rul_head[0].weight)
-        nn.init.constant_(model.network.rul_head[0].bias, predicted)
-        step = model.training_step(batch)
-        assert step["targets"].rul.tolist() == expected
-    assert step["weight"].tolist() == approx([0.3 * 2, 0.3 * 1.04, 1.944])
-    known = functional.cross_entropy(model(windows)[1][1:], batch.health[1:], reduction="sum")
-    assert step["task_losses"][1].item() == approx(known.item() / 32)
+    assert getattr(model.network, follower).weight.grad.any()
+    assert not model.tasks.gradients[1 - lam_hs].any()
+    assert model.tasks.gradients[lam_hs].any()
 
 
 @pytest.mark.parametrize(
@@ -95,7 +137,7 @@ def test_the_gradient_tail_is_that_of_autograd(error, precision, accumulate):
         if precision == "fp16"
         else {"precision": precision}
     )
-    model = DualTaskModule(error=error, lam_hs=0.9)
+    model = DualTaskModule(PooledMLP, error=error, lam_hs=0.9)
     logged = train(
         model=model, callbacks=[spy], accumulate_grad_batches=accumulate, max_epochs=1, **setting
     ).logger
@@ -103,7 +145,7 @@ def test_the_gradient_tail_is_that_of_autograd(error, precision, accumulate):
     for step in range(10 // accumulate):
         batches = spy.steps[step * accumulate : (step + 1) * accumulate]
         y = torch.cat([b.rul for b, *_ in batches])
-        pred = torch.cat([p for _, p, _ in batches]).requires_grad_()
+        pred = torch.cat([p[0] for _, p, _ in batches]).requires_grad_()
         loss = ((2 - y / 125) * error(pred - y)).mean()
         g = torch.autograd.grad(loss, pred)[0].abs().numpy()
         below = g[y.numpy() < 125]
@@ -123,7 +165,7 @@ def test_task_gradients_are_those_of_autograd():
             rul, logits = module(batch.windows)
             losses = (
                 ((2 - batch.rul / 125) * (rul - batch.rul) ** 2).mean(),
-                functional.cross_entropy(logits, batch.health),
+                functional.cross_entropy(logits, states(batch.rul)),
             )
             each = [
                 torch.autograd.grad(loss, module.network.backbone.parameters(), retain_graph=True)
@@ -134,7 +176,7 @@ def test_task_gradients_are_those_of_autograd():
 
     reference = Reference()
     logged = train(
-        model=DualTaskModule(lam_hs=0.9), callbacks=[reference, TaskGradients(2)], max_steps=5
+        model=single(lam_hs=0.9), callbacks=[reference, TaskGradients(2)], max_steps=5
     ).logger
     assert [step for step, _ in logged.points["task_grad/cosine"]] == [0, 2, 4]
     found = [
@@ -372,13 +414,13 @@ def test_a_compiled_network_that_reuses_its_outputs_logs_the_same():
             module.network.compile(backend="eager")
 
         def on_validation_start(self, trainer, module):
-            buffers = torch.empty(9999), torch.empty(9999, 3)
+            buffers = torch.empty(5, 9999), torch.empty(5, 9999, 3)
 
             def reuse(_, __, outputs):  # as a CUDA graph does
-                return [
-                    buffer[: len(output)].copy_(output)
+                return outputs._make(
+                    buffer[:, : output.shape[1]].copy_(output)
                     for buffer, output in zip(buffers, outputs, strict=True)
-                ]
+                )
 
             self.hook = module.network.register_forward_hook(reuse)
 

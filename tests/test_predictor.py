@@ -5,16 +5,14 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-import torch
 from helpers import SMALL, finish, run, start, train
 from pytest import approx
 
-from lightning_rul import DualTaskModule, FleetDataModule, Predictor
+from lightning_rul import FleetDataModule, Predictor
 from lightning_rul.data.simulator import simulate_fleet
 from lightning_rul.errors import UserError
 from lightning_rul.inference.predictions import Predictions
 from lightning_rul.inference.warnings import Code, PredictionWarning
-from lightning_rul.model.calibration import Calibration
 from lightning_rul.tables.file_format import FileFormat
 from lightning_rul.tables.spreadsheet import write_csv
 
@@ -66,18 +64,6 @@ def test_intervals_cover_new_units_and_narrow_towards_failure(predictor):
     assert 0.88 <= label.between(result["rul_low"], result["rul_high"]).mean() <= 0.99
     assert width[label < 10].mean() < width[label.between(60, 90)].mean() / 2
     assert (result["health"][label == 0] == "critical").all()
-
-
-def test_calibration_counts_units_and_not_rows():
-    # Unit k misses by k% in all its rows, and the first unit has nearly all the rows.
-    unit = torch.cat([torch.ones(5000), torch.arange(2, 20)]).long()
-    prediction = torch.full((len(unit),), 0.5)
-    kind = torch.zeros_like(unit)
-    calibration = Calibration()
-    calibration.fit(prediction, prediction + unit / 100, kind, unit)
-    # The conformal rank is ceil(level (n + 1)): 17 for 0.83 and 19 units.
-    assert torch.cat(calibration(prediction[:1], kind[:1], 0.83)).tolist() == approx([0.33, 0.67])
-    assert torch.cat(calibration(prediction[:1], kind[:1] + 1, 0.83)).tolist() == [0, 1]
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -170,11 +156,8 @@ def test_a_dated_fleet_notes_stale_failed_and_unseen_units_and_restarts_a_repair
     assert result["rul"].iloc[3] == approx(second_life["rul"].item(), abs=1e-3)
 
 
-def test_simulated_training_and_an_untrained_head_are_noted(pumps):
-    train(model=DualTaskModule(lam_hs=0), max_steps=2).save_checkpoint("m.ckpt")
-    note = Predictor.load("m.ckpt").predict(pumps)["note"][0]
-    assert "simulated data" in note
-    assert "the health task had no weight" in note
+def test_simulated_training_is_noted(tiny_run, pumps):
+    assert "simulated data" in Predictor.load(tiny_run).predict(pumps)["note"][0]
 
 
 def test_names_stay_text_in_a_spreadsheet(pump_run, pumps):

@@ -2,11 +2,13 @@ import re
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
-from helpers import SMALL, run
+from helpers import SMALL, run, train
 from pytest import approx
 
-from lightning_rul import Predictor
+from lightning_rul import DualTaskModule, FleetDataModule, Predictor, read_curves
+from lightning_rul.backbones import PooledMLP
 from lightning_rul.data.simulator import SENSORS, simulate_fleet
 from lightning_rul.report import write_report
 from lightning_rul.report.findings import Findings
@@ -29,9 +31,22 @@ def test_errors_are_those_of_the_predictions_and_beat_age_alone(predictor):
     assert accuracy.confusion.loc["critical"].sum() == 10 * 31
 
 
-def test_units_that_trained_never_count_towards_the_errors(predictor, pump_run):
-    accuracy = findings(predictor, pump_run.parent / "pumps.csv").accuracy
-    assert (accuracy.lives, accuracy.trained, accuracy.calibrated) == (12, 48, 12)
+def test_units_that_trained_count_only_by_the_member_that_left_them_out(predictor, pump_run):
+    table = pd.read_csv(pump_run.parent / "pumps.csv")
+    accuracy = findings(predictor, table).accuracy
+    assert (accuracy.lives, accuracy.trained, accuracy.calibrated) == (60, 0, 60)
+    total = accuracy.bands["all"]
+    assert total.rmse == approx(read_curves(pump_run)["val/rmse"].min(), rel=0.005)
+    miss = predictor.predict(table, every_cycle=True)["rul"] - table["rul"].clip(upper=125)
+    assert total.rmse > 1.05 * np.sqrt((miss**2).mean())
+
+
+def test_units_that_trained_a_single_network_never_count_even_without_their_first_rows():
+    table = simulate_fleet(20)
+    train(FleetDataModule(table), DualTaskModule(PooledMLP), max_steps=1).save_checkpoint("m.ckpt")
+    for rows in (table, table.query("cycle > 9")):
+        accuracy = findings(Predictor.load("m.ckpt"), rows).accuracy
+        assert (accuracy.lives, accuracy.trained, accuracy.calibrated) == (4, 16, 4)
 
 
 def test_only_the_sensors_that_the_model_reads_drive_it(pump_run, pumps):
@@ -57,10 +72,6 @@ def test_without_an_input_the_report_is_on_the_test_units_and_says_simulated(tin
     assert not re.search(r"""(src|href)=["'](?!data:)""", page)
 
 
-def test_units_that_trained_are_known_without_their_first_rows(predictor):
-    assert findings(predictor, simulate_fleet(60).query("cycle > 9")).accuracy.trained == 48
-
-
 def test_a_folder_that_ran_to_failure_is_reported_as_failed_and_never_overwritten(refused):
     Path("pumps").mkdir()
     for unit, rows in simulate_fleet(5).groupby("unit"):
@@ -69,7 +80,7 @@ def test_a_folder_that_ran_to_failure_is_reported_as_failed_and_never_overwritte
     run("report --ckpt_path runs --output report.html")
     assert all(
         text in Path("report.html").read_text()
-        for text in ("0 of 5 units are running", "4 that did are left out")
+        for text in ("0 of 5 units are running", "the one member that left it out")
     )
     assert "overwrite" in refused(
         "predict --ckpt_path runs --input pumps/1.csv --output pumps/2.csv"

@@ -10,18 +10,19 @@ from helpers import SMALL, run
 from pytest import approx
 
 from lightning_rul import FleetDataModule, Predictor
+from lightning_rul.data.evaluation_batches import EvaluationBatches
 from lightning_rul.data.held_out import HeldOut
 from lightning_rul.data.simulator import simulate_fleet
+from lightning_rul.data.windows import Placement
 from lightning_rul.features.gaps import fill_gaps
-from lightning_rul.features.spec import FeatureSpec
 from lightning_rul.features.timing import Spacing, measure_timing
+from lightning_rul.features.views import Views
 
 
 def filled(age, position, usual):
     age = torch.tensor(age, dtype=torch.float64)
     position = torch.tensor(position)
-    spec = FeatureSpec(["x"], [], 30, 125.0, [80, 30], history=False)
-    timing = measure_timing(age, position, Spacing(*torch.full((4,), usual)), spec)
+    timing = measure_timing(age, position, Spacing(*torch.full((4,), usual)), counts_rows=True)
     return fill_gaps(10 * age.float()[:, None], age, position, timing.steps)
 
 
@@ -38,26 +39,31 @@ def test_a_little_jitter_adds_no_row_and_a_huge_gap_gets_twenty_steps():
     assert filled([0, 1e9], [0, 1], usual=1.0).given.tolist() == [0, 20]
 
 
-def test_training_fills_its_gaps_at_the_usual_spacing():
+def test_training_on_windows_fills_its_gaps_at_the_usual_spacing():
     data = FleetDataModule(simulate_fleet(10).query("unit > 3 or cycle % 3 == 1"))
     fleet = data.train_dataloader().fleet
     steps = fleet.age.diff()[fleet.position[1:] > 0]
     assert steps.tolist() == approx([1] * (len(fleet) - len(fleet.units)))
-    assert data.fit_preprocessor().spacing.tolist() == [1, 1, 3, 3]
+    assert data.default_request.preprocessor.spacing.tolist() == [1, 1, 3, 3]
 
 
-def test_a_partial_record_for_calibration_is_prepared_as_a_prediction_would_prepare_it():
-    table = simulate_fleet(5).sample(frac=0.6, random_state=0)
-    data = FleetDataModule(table, time_is_age=True)
-    preprocessor = data.fit_preprocessor()
-    life = data.fleet.take(torch.tensor([0]))
-    held_out = HeldOut.of(life, preprocessor, partial_records=True)
-    record = held_out.fleet.take(torch.tensor([6]))  # from mid-life on, with its true age
-    raw = life.take(torch.tensor([0]), skip=(life.age < record.age[0] + preprocessor.origin).sum())
-    timing = preprocessor.timing(raw.age, raw.position)
-    alone = preprocessor.prepare(raw.column(preprocessor.spec.columns), timing)
-    assert len(life) > len(raw) < len(record)
-    torch.testing.assert_close((record.readings, record.age), (alone.z, alone.age))
+@pytest.mark.parametrize("window", [1, 5])
+def test_a_partial_record_for_calibration_has_the_windows_that_a_prediction_would_give_it(window):
+    data = FleetDataModule(simulate_fleet(5).sample(frac=0.6, random_state=0), time_is_age=True)
+    preprocessor = data.default_request.preprocessor
+    held_out = HeldOut.for_validation(data.fleet, data.split, preprocessor, window)
+    batches = EvaluationBatches(held_out, preprocessor, Placement(), window)
+    windows = torch.cat([batch.windows for batch in batches])
+    extent = held_out.extent
+    number = int(((extent.first_age > 50) & (extent.position > 20)).nonzero()[0])
+
+    life = data.fleet.take(held_out.life[number][None])
+    skip = (life.age < extent.first_age[number] + preprocessor.origin).sum()
+    raw = life.take(torch.tensor([0]), skip, keep=extent.position[number] + 1)
+    alone = preprocessor.prepare_fleet(raw, window).fleet
+    past = preprocessor.past(alone.readings, alone.age, alone.position)
+    expected = past.windows(Views.whole(alone.last, alone.position), window)
+    torch.testing.assert_close(windows[number], expected[0], atol=1e-4, rtol=0)
 
 
 def test_a_long_gap_is_noted_for_the_rest_of_that_life(predictor, pumps):

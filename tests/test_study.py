@@ -144,12 +144,10 @@ def test_settings_data_and_code_each_change_the_fingerprint(monkeypatch, tmp_pat
 
 @pytest.mark.parametrize("study", sorted(path.name for path in (SHIPPED / "studies").iterdir()))
 def test_each_shipped_study_has_distinct_variants_that_parse(study):
-    variants = Plan.read(study).options()
-    assert (
-        len({str(Recipe.read(options).config) for options in variants.values()})
-        == len(variants)
-        > 1
-    )
+    variants = Plan.read(study).options().values()
+    networks = [options for options in variants if "model" not in dict(options)]
+    assert len({str(Recipe.read(options).config) for options in networks}) == len(networks)
+    assert len(variants) > 1
 
 
 @pytest.mark.parametrize(

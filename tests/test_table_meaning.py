@@ -164,13 +164,47 @@ def test_columns_that_give_the_answer_away_are_left_out_whatever_their_names(fle
         FleetDataModule(fleet.assign(**leaks), sensors=["flow", "b"]).read_fleet()
 
 
+def cracks(at_fixed_lengths):
+    """Cracks that grow by Paris' law, with a little scatter, and are stopped at 49.8 mm."""
+    random = np.random.default_rng(0)
+    lives = []
+    for unit in range(30):
+        length = np.linspace(9, 49.8, 164)
+        cycles = 1e5 * random.lognormal(0, 0.07) * length**-1.5 * random.lognormal(0, 0.1, 164)
+        time = np.append(0, cycles[:-1].cumsum()).round()
+        if not at_fixed_lengths:
+            regular = np.linspace(0, time[-1], int(time[-1]) // 1000).round()
+            length = np.interp(regular, time, length)
+            time = regular
+        lives.append(pd.DataFrame({"unit": unit, "time": time, "crack_mm": length}))
+    return pd.concat(lives, ignore_index=True)
+
+
+@pytest.mark.parametrize("at_fixed_lengths", [True, False])
+def test_a_very_good_indicator_is_kept_and_formulas_of_the_time_left_are_not(at_fixed_lengths):
+    table = cracks(at_fixed_lengths)
+    lifetime = table.groupby("unit")["time"].transform("last")
+    left = lifetime - table["time"]
+    leaks = {
+        "a": left / 60,
+        "b": np.log1p(left),
+        "c": lifetime,
+        "d": (100 * table["time"] / lifetime).round(),
+        "e": (table["time"] / lifetime) ** 3,
+        "f": (left * (1 + table["unit"] % 7) / 100).round(),
+    }
+    data = FleetDataModule(table.assign(**leaks), run_to_failure=True)
+    assert data.spec.sensors == ["crack_mm"]
+
+
 def test_a_column_that_tells_which_units_fail_is_left_out(fleet):
     watched = fleet[fleet["cycle"] <= 200].assign(broke=lambda t: t["rul"] == 0)
     cause = watched.groupby("unit")["broke"].transform("any").map({True: "seal", False: "none"})
     data = FleetDataModule(watched.assign(cause=cause), failed_column="broke")
     assert data.training_table.left_out["cause"].values == {"answer": Answer.OUTCOME}
     assert "rul" in data.training_table.left_out
-    assert 0 < data.fleet.failed[data.split.validation].sum() < len(data.split.validation)
+    held_out = data.split_of(members=1).validation
+    assert 0 < data.fleet.failed[held_out].sum() < len(held_out)
 
 
 def test_conditions_are_found_by_effect_or_from_text(fleet):
@@ -260,7 +294,7 @@ def test_four_units_with_one_of_a_single_row_train_and_say_what_is_lacking(fleet
     run(f"fit --config fleet.yaml --data.table four.csv {SMALL}")
     result = Predictor.load("runs").predict(small)
     assert result["rul"].notna().all()
-    assert result["note"].str.contains("needs 9 calibration units").all()
+    assert result["note"].str.contains("needs 9 calibration lives").all()
     assert "--data.test_table" in refused("test --ckpt_path runs")
     run("test --ckpt_path runs --data.test_table four.csv --data.table gone.csv")
 
@@ -280,8 +314,10 @@ def test_units_keep_their_side_of_the_split_when_the_table_grows(pump_run):
     data = FleetDataModule(grown, seed=3)
     validator = trainer()
     validator.validate(DualTaskModule(pretrained=pump_run), data, verbose=False)
-    held_out_before = {before.fleet.units[life] for life in before.split.validation}
-    assert set(validator.val_dataloaders.held_out.fleet.units) - {"0"} == held_out_before
+    held_out = validator.val_dataloaders.held_out
+    folds = dict(zip(np.array(held_out.fleet.units)[held_out.life], held_out.fold, strict=True))
+    assert folds.pop("0") in range(5)
+    assert folds == dict(zip(before.fleet.units, before.split.fold, strict=True))
 
 
 def test_a_test_table_is_scored_only_where_its_truth_is_known(pump_run, fleet):
@@ -326,15 +362,13 @@ def test_a_rounded_rul_is_not_taken_for_a_capped_one():
     )
 
 
-def test_units_whose_readings_start_alike_keep_their_own_sides():
+@pytest.mark.parametrize("val_fraction", [None, 0.2])
+def test_units_whose_readings_start_alike_keep_their_own_sides(val_fraction):
     table = simulate_fleet(12)
     table.loc[table["cycle"] <= 3, ["load", "speed", *SENSORS]] = table.iloc[0, 3:].to_numpy()
-    before = FleetDataModule(table.query("unit <= 8"))
-    grown = FleetDataModule(table, seed=1)
-    kept = grown.split_for(before.default_request)
-    assert all(
-        set(old.tolist()) <= set(new.tolist()) for old, new in zip(before.split, kept, strict=True)
-    )
+    before = FleetDataModule(table.query("unit <= 8"), val_fraction=val_fraction)
+    grown = FleetDataModule(table, val_fraction=val_fraction, seed=1)
+    assert_identical(grown.split_for(before.default_request).fold[:8], before.split.fold)
 
 
 def test_rescaling_keeps_the_networks_inputs_when_the_new_fleet_has_one_condition(pump_run):

@@ -1,7 +1,7 @@
 """The rows on which a model is scored and calibrated."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
@@ -64,7 +64,7 @@ class HeldOut:
             of_fold = self.fold == number
             expected = survival.expected_rul(age[of_fold.numpy()], preprocessor.spec.max_rul)
             by_age[of_fold] = torch.from_numpy(expected).float()
-        return cls(**vars(self) | {"by_age": by_age, "is_whole": order < len(rows)})
+        return replace(self, by_age=by_age, is_whole=order < len(rows))
 
     @classmethod
     def _of(

@@ -105,7 +105,7 @@ def _train_and_score(run: Run) -> RunResult:
         "max_rul": scored.max_rul,
         "validation_lives": scored.validation_lives,
     }
-    units = {}
+    units: dict[str, Any] = {}
     if scored.validated is not None:
         units |= _totals_by_life("val", scored.validated, len(scored.validation_lives))
     if scored.tested is not None and run.fold is None:
@@ -120,7 +120,7 @@ def _score_rival(run: Run, data: WindowDataModule) -> Scored:
     assert run.rival is not None
     rival = RIVALS[run.rival]
     data.prepare_data()
-    scores = {}
+    scores: dict[str, float] = {}
     validated = None
     tested = None
     if run.fold is None:

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from lightning_rul.data.held_out import HeldOut
+from lightning_rul.features.timing import Extent
 from lightning_rul.fleet.lifetimes import Survival
 from lightning_rul.metrics import MaintenanceRule, Outcomes
 from lightning_rul.metrics.censoring import censoring_weights
@@ -85,8 +86,7 @@ def compare(
     spec = network.spec
     has_distribution = not isinstance(network.calibration, Band)
     question = Question(horizon=rule.horizon or (spec.critical_rul if has_distribution else None))
-    extent = held_out.extent.select(numbers)
-    extent = extent._make(values.to(device) for values in extent)
+    extent = Extent(*(values[numbers].to(device) for values in held_out.extent))
     by_age = None if held_out.by_age is None else held_out.by_age[numbers]
     assessment = assess(
         network,
