@@ -154,7 +154,7 @@ def test_fit_test_and_fit_again_overwrite_nothing_and_a_seed_fixes_the_weights(t
     assert_identical(weights(f"runs/simulated_0/{BEST}"), weights(tiny_run / BEST))
     newest = Checkpoint.read("runs")
     assert newest.path.parts[1] == "simulated_1"
-    assert newest.provenance.validation != Checkpoint.read(tiny_run).provenance.validation
+    assert newest.provenance.folds != Checkpoint.read(tiny_run).provenance.folds
 
 
 def test_best_is_the_lowest_validation_and_last_is_the_last_step():
@@ -339,7 +339,7 @@ def test_shipped_configs_train_in_every_precision(config, precision, tmp_path):
         (f"fit {TINY} --data.val_fraction 1", "between 0 and 1"),
         (f"fit {TINY} --data.thresholds [30,80]", "two falling values"),
         (f"fit {TINY} --data.augmentation.cut 2", "augmentation.cut"),
-        (f"fit {TINY} --data.units 1", "at least 2 units"),
+        (f"fit {TINY} --data.units 1", "at least 2 lives"),
         (f"fit {TINY} --model.lam_hs 2", "lam_hs must lie between 0 and 1"),
         (f"fit {TINY} --model.weight_fn.w_max 0.5", "w_max must be 1 or more"),
         (f"fit {TINY} --model.weight_fn Constant --model.weight_fn.w0 -1", "not negative"),
@@ -456,7 +456,7 @@ def test_naming_the_same_backbone_again_keeps_its_settings():
     Path("empty.yaml").write_text("# nothing yet")
     run(f"fit {TINY} --model.backbone.dropout 0.3 --model.backbone.width 5")
     Path("own.yaml").write_text("model: {backbone: {init_args: {dropout: 0.3, width: 5}}}")
-    again = "--config amnl.yaml --config empty.yaml --model.backbone PooledMLP"
+    again = "--config amnl.yaml --config empty.yaml --model.backbone EnsembleMLP"
     for first in ("--ckpt_path runs", "--config runs/simulated_0/config.yaml", "--config own.yaml"):
         settings = backbone_settings(f"{first} {again}")
         assert settings.items() >= {"dropout": 0.3, "width": 5}.items()

@@ -69,7 +69,7 @@ def test_calibration_finds_the_true_distribution_from_censored_lives():
         lives=int((times < seen_for).sum()),
     )
     zeros = torch.zeros(count)
-    extent = Extent(zeros, zeros, zeros + 99, zeros > 0)
+    extent = Extent(zeros, zeros, zeros + 99, zeros + 1)
     early_and_narrow = repeated(count, 0.7, 0.05, 0.01)
     calibration = Calibration(max_rul=1.0)
     calibration.fit(early_and_narrow, extent, evidence)

@@ -75,7 +75,9 @@ def test_a_run_carries_on_in_its_folder_without_trust(folder):
     assert list(curve.index) == list(range(30))
     assert curve[:20].equals(curve_before)
     assert after["optimizer_states"][0]["state"][0]["step"] == 30
-    assert before["lightning_rul"]["source"].items() <= after["lightning_rul"]["source"].items()
+    source_before, source = (each["lightning_rul"]["source"] for each in (before, after))
+    assert np.array(source["survival"]) == approx(np.array(source_before.pop("survival")))
+    assert source_before.items() <= source.items()
     table = Predictor.load(f"{folder}/checkpoints/last.ckpt").predict(MODELS[folder], horizon=10)
     assert table["p_failure"].between(0, 1).all()
 

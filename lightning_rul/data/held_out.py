@@ -79,7 +79,8 @@ class HeldOut:
         on_device = fleet.to(preprocessor.origin.device)
         timing = preprocessor.timing(on_device.age, on_device.position, window)
         age, first_age = views.ages(timing.age.cpu())
-        extent = Extent(age, first_age, views.row - views.first, timing.sparse.cpu()[views.row])
+        sparseness = timing.sparseness.cpu()[views.row]
+        extent = Extent(age, first_age, views.row - views.first, sparseness)
         prepared, given = preprocessor.prepare_fleet(fleet, window)
         fold = fold[fleet.life[views.row]]
         views = views._replace(row=given[views.row], first=given[views.first])

@@ -52,7 +52,7 @@ class Augmentation:
     noise: float = 1.0
     offset: float = 0.5
     cut: float = 0.12
-    renumber: float = 0.3
+    renumber: float = 0.5
     thin: float = 0.1
     blur: float = 0.3
 

@@ -38,7 +38,7 @@ class Extent(NamedTuple):
     age: Tensor  # since new
     first_age: Tensor  # at the record's first row
     position: Tensor  # the record's rows before this one
-    sparse: Tensor  # whether its recent rows lie further apart than in training
+    sparseness: Tensor  # the mean of its latest gaps, over the widest such mean in training
 
     def select(self, index: Tensor | slice) -> "Extent":
         """The extent of those at `index`."""
@@ -53,7 +53,7 @@ class Timing(NamedTuple):
     gap: Tensor  # the time since the row before; 0 at a life's first row
     steps: Tensor  # into which the gap is divided, for a model that counts rows
     recent_spacing: Tensor  # the mean of the latest gaps
-    sparse: Tensor  # whether that is wider than in training
+    sparseness: Tensor  # that over the widest in training
 
     def select(self, rows: slice) -> "Timing":
         """The timing of `rows`, which cover whole lives."""
@@ -62,7 +62,7 @@ class Timing(NamedTuple):
     def extent(self, rows: Tensor) -> Extent:
         """The extent of the whole records that end at `rows`."""
         position = self.position[rows]
-        return Extent(self.age[rows], self.age[rows - position], position, self.sparse[rows])
+        return Extent(self.age[rows], self.age[rows - position], position, self.sparseness[rows])
 
 
 def measure_timing(age: Tensor, position: Tensor, spacing: Spacing, counts_rows: bool) -> Timing:
@@ -70,8 +70,7 @@ def measure_timing(age: Tensor, position: Tensor, spacing: Spacing, counts_rows:
     gap = _mean_gap(age, position, 1)
     steps = (gap / spacing.usual).round().clamp(1, MOST_STEPS if counts_rows else 1).long()
     recent_spacing = _mean_gap(age, position, RECENT_ROWS)
-    sparse = recent_spacing > SPACING_TOLERANCE * spacing.widest
-    return Timing(age, position, gap, steps, recent_spacing, sparse)
+    return Timing(age, position, gap, steps, recent_spacing, recent_spacing / spacing.widest)
 
 
 def _mean_gap(age: Tensor, position: Tensor, gaps: int) -> Tensor:

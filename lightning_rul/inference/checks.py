@@ -129,7 +129,8 @@ class Checks:
     def _spacing(self) -> Warnings:
         trained = self.network.preprocessor.row_spacing
         dense = self.timing.recent_spacing < trained.narrowest / SPACING_TOLERANCE
-        unusual = (self.timing.sparse | dense).numpy()[self.rows]
+        sparse = self.timing.sparseness > SPACING_TOLERANCE
+        unusual = (sparse | dense).numpy()[self.rows]
         can_judge = self._position >= ROWS_TO_JUDGE_SPACING
         yield PredictionWarning(Code.UNUSUAL_SPACING, unusual & can_judge)
         longest = max(MOST_STEPS * trained.usual, SPACING_TOLERANCE * trained.longest_gap)

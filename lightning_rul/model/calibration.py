@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from lightning_rul.common.distribution import FailureTime
 from lightning_rul.errors import require
-from lightning_rul.features.timing import FEW_ROWS, Extent
+from lightning_rul.features.timing import Extent
 from lightning_rul.features.views import LATE_START
 from lightning_rul.fleet.lifetimes import Survival
 
@@ -19,6 +19,9 @@ AGES = 2048  # at which the RUL of age alone is stored
 PRIORS = (0.1, 0.2, 1.0, 1.0, 1.0, 0.5, 2.0)
 SAMPLES_PER_LIFE = 4  # what the rows of one life are worth as independent ones
 SOLVER_STEPS = 15
+# No held-out life shows how much wider a record is that is k times sparser than all of training.
+# If all of the error came from noise it would be k ** 0.5, and half of that power is allowed for.
+SPARSENESS_POWER = 0.25
 
 
 class Evidence(NamedTuple):
@@ -87,6 +90,7 @@ class Calibration(nn.Module):
         # The variance of a new draw, where mean and spread come from n others, as Student has it.
         lives = self.lives.clamp(min=4)
         widening = torch.log((lives + 1) / (lives - 3)) / 2
+        widening = widening + SPARSENESS_POWER * extent.sparseness.float().clamp(min=1.0).log()
         return corrected._replace(log_scale=corrected.log_scale + widening)
 
     @property
@@ -100,10 +104,9 @@ class Calibration(nn.Module):
 
     def _covariates(self, distribution: FailureTime, extent: Extent) -> Tensor:
         """[3, B] What the corrections vary with."""
-        position = torch.where(extent.sparse, extent.position.clamp(max=FEW_ROWS), extent.position)
         started_late = (extent.first_age / self.max_rul / LATE_START).float().clamp(0, 1)
-        location = distribution.location.clamp(0, 1.2) - 0.7
-        return torch.stack([location, (position + 1.0).rsqrt(), started_late])
+        location = distribution.location.clamp(0.0, 1.2) - 0.7
+        return torch.stack([location, (extent.position + 1.0).rsqrt(), started_late])
 
 
 def check_level(level: float) -> None:

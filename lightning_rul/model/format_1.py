@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from lightning_rul.features.row_history import BASELINE_ROWS
 from lightning_rul.features.spec import FeatureSpec
-from lightning_rul.features.timing import FEW_ROWS, Extent
+from lightning_rul.features.timing import FEW_ROWS, SPACING_TOLERANCE, Extent
 from lightning_rul.features.views import LATE_START
 
 KNOTS = 11  # predicted RULs, from 0 to the cap, at which the misses were measured
@@ -70,6 +70,6 @@ class Band(nn.Module):
         else:  # any record that is not long may have started late
             started_late = extent.position < LONG_RECORD_ROWS
         kind = torch.where(started_late, RecordKind.LATE_START.value, RecordKind.WHOLE.value)
-        is_short = (extent.position < BASELINE_ROWS) | extent.sparse
+        is_short = (extent.position < BASELINE_ROWS) | (extent.sparseness > SPACING_TOLERANCE)
         kind = kind.masked_fill(is_short, RecordKind.SHORT.value)
         return kind.masked_fill(extent.position < FEW_ROWS, RecordKind.FEW_ROWS.value)
