@@ -4,6 +4,7 @@ data:
   class_path: CMAPSSDataModule
   init_args:
     subset: FD001
+    steps_per_epoch: 300
 model:
   backbone: EnsembleMLP
   weight_fn:
@@ -11,3 +12,5 @@ model:
     init_args:
       w_max: 2.0
   lam_hs: 0.5
+trainer:
+  max_epochs: 9

@@ -11,7 +11,14 @@ from helpers import SMALL, TINY, ramps, run, train
 from pytest import approx
 from scipy import stats
 
-from lightning_rul import DualTaskModule, Fleet, FleetDataModule, Predictor, read_curves
+from lightning_rul import (
+    DualTaskModule,
+    Fleet,
+    FleetDataModule,
+    Predictor,
+    SimulatedDataModule,
+    read_curves,
+)
 from lightning_rul.backbones import PooledMLP
 from lightning_rul.callbacks import UntilFlat
 from lightning_rul.common.distribution import FailureTime
@@ -217,14 +224,19 @@ def test_sensors_that_tell_nothing_leave_the_prediction_to_age_and_the_summary_s
     [
         ([9, 8, 8, 8], False),
         ([9, 8, 7.99, 7.98, 7.97], True),
-        ([9, 8, 7.97, 7.94, 7.91], False),  # small gains add up
-        ([*range(30, 18, -1), 19, 19, 19, 19], False),  # a long run waits longer
+        ([9, 8, 7.94, 7.88, 7.82], False),  # small gains add up
+        ([9, 8, 7, 9, 9], False),
     ],
 )
-def test_a_run_is_flat_once_it_gains_under_a_hundredth(scores, is_flat):
+def test_a_run_is_flat_once_it_gains_too_little(scores, is_flat):
     callback = UntilFlat()
     callback.load_state_dict({"scores": scores})
     assert callback.is_flat == is_flat
+
+
+@pytest.mark.parametrize(("lives", "steps"), [(9, 100), (400, 500)])
+def test_more_failures_make_a_longer_epoch(lives, steps):
+    assert len(SimulatedDataModule(units=lives).train_dataloader()) == steps
 
 
 def test_a_run_without_a_length_stops_when_flat_and_stays_finished(capsys):

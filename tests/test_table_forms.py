@@ -311,7 +311,9 @@ def test_real_batteries_with_mixed_encodings_and_headers(tables):
 
 def test_real_batteries_without_a_unit_column_and_with_wild_readings(tables):
     data = FleetDataModule(tables / "battery_hnei/Battery_RUL.csv")
-    z = data.default_request.preprocessor.scale(data.fleet.column(data.spec.columns), data.fleet.position)
+    z = data.default_request.preprocessor.scale(
+        data.fleet.column(data.spec.columns), data.fleet.position
+    )
     quartiles = z.quantile(torch.tensor([0.25, 0.75]), 0)
     assert (len(data.fleet.units), len(data.fleet.columns)) == (14, 7)
     assert (quartiles.diff(dim=0) > 0.7).all()

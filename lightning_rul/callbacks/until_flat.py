@@ -1,11 +1,11 @@
 """Stopping when validation no longer improves."""
 
-import math
 from typing import Any
 
 import pytorch_lightning as pl
 
 from lightning_rul.callbacks.watched import watched
+from lightning_rul.errors import require
 
 
 class UntilFlat(pl.Callback):
@@ -14,26 +14,22 @@ class UntilFlat(pl.Callback):
     Unlike Lightning's `EarlyStopping`, it measures a gain as a share, so it suits any unit of time.
 
     Args:
-        patience: Validations in a row without a gain, at the least. A long run waits for a third
-            of its length, because its gains come slowly.
-        gain: The share by which the score must fall below that of the last gain.
+        patience: The latest validations, which together must show a gain.
+        gain: The share by which their best score must lie below the best before them.
     """
 
-    def __init__(self, patience: int = 3, gain: float = 0.01) -> None:
+    def __init__(self, patience: int = 3, gain: float = 0.02) -> None:
+        require(patience > 0 and gain > 0, "UntilFlat needs a patience and a gain above 0.")
         self.patience = patience
         self.gain = gain
         self.scores: list[float] = []
 
     @property
     def is_flat(self) -> bool:
-        """Whether the latest validations have gained nothing."""
-        best = math.inf
-        gained_at = 0
-        for number, score in enumerate(self.scores, 1):
-            if score < (1 - self.gain) * best:
-                best = score
-                gained_at = number
-        return len(self.scores) - gained_at >= max(self.patience, len(self.scores) // 3)
+        """Whether the latest validations have gained too little."""
+        earlier = self.scores[: -self.patience]
+        latest = self.scores[-self.patience :]
+        return bool(earlier) and min(latest) >= (1 - self.gain) * min(earlier)
 
     def on_train_start(self, trainer: pl.Trainer, *_: Any) -> None:
         trainer.should_stop |= self.is_flat

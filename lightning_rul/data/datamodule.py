@@ -34,10 +34,9 @@ from lightning_rul.tables.sources import Source
 
 WINDOW = 30
 VAL_FRACTION = 0.2  # for a single network
-# An epoch has this many steps for each failed life, within the limits.
-STEPS_PER_FAILURE = 10
+# More failures hold more to learn. An epoch has this many steps, times the root of their number.
+STEPS_FACTOR = 25
 FEWEST_STEPS = 100
-MOST_STEPS = 300
 
 
 class WindowDataModule(SafeLoading, pl.LightningDataModule, ABC):
@@ -81,8 +80,8 @@ class WindowDataModule(SafeLoading, pl.LightningDataModule, ABC):
                 has it, else yes.
             augmentation: Random changes to the training samples. Null: none.
             batch_size: Windows in a batch, over all ranks together.
-            steps_per_epoch: Batches between validations. Auto: 10 for each failed life, from 100 to
-                300. Null: as many as the windows fill.
+            steps_per_epoch: Batches between validations. Auto: 25 times the root of the number of
+                failed lives, and at least 100. Null: as many as the windows fill.
             val_fraction: Share of the units held out of all training, to validate and calibrate.
                 Null: none for an ensemble, which validates out of fold, and else 0.2.
             seed: Fixes the split and the sampling. Null: the seed given to seed_everything, or 0.
@@ -377,8 +376,7 @@ class WindowDataModule(SafeLoading, pl.LightningDataModule, ABC):
 
     def _steps_per_epoch(self, training: Fleet) -> int:
         if self.steps_per_epoch == "auto":
-            steps = STEPS_PER_FAILURE * int(training.failed.sum())
-            return min(max(steps, FEWEST_STEPS), MOST_STEPS)
+            return max(round(STEPS_FACTOR * math.sqrt(training.failed.sum())), FEWEST_STEPS)
         return self.steps_per_epoch or math.ceil(len(training) / self.stride / self.batch_size)
 
     def _request(self) -> DataRequest:

@@ -51,7 +51,7 @@ class Augmentation:
     smoothing: int = 1
     noise: float = 1.0
     offset: float = 0.5
-    cut: float = 0.12
+    cut: float = 0.25
     renumber: float = 0.5
     thin: float = 0.1
     blur: float = 0.3
@@ -86,8 +86,7 @@ class Augmenter:
         cut, kept, renumber = torch.rand(3, len(rows), generator=generator, device=rows.device)
         is_cut = cut < self.settings.cut
         rows_before = position[rows]
-        # The square favours short records, which differ most from whole ones.
-        rows_kept = torch.where(is_cut, (kept.square() * (rows_before + 1)).long(), rows_before)
+        rows_kept = torch.where(is_cut, (kept * (rows_before + 1)).long(), rows_before)
         stretch = self.stretch * _normal((len(rows),), generator)
         as_new = is_cut & (renumber < self.renumber)
         return Views(rows, rows - rows_kept, as_new, stretch.double().exp())
