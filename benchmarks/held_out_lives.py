@@ -5,7 +5,7 @@
 Running units: each FD001 engine is watched up to a cycle drawn from 60 to 240. The engines that
 still run are used as censored data, left out, or taken as failed, and each way gives a test RMSE.
 
-End of life: a fifth of each subset's engines is set aside before training and calibration. The
+End of life: a fifth of each subset's engines is set aside before training and validation. The
 coverage is that of their last 5 cycles, which no test engine reaches.
 """
 

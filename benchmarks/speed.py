@@ -81,7 +81,7 @@ def time_to_accuracy(theirs: Stopwatch) -> None:
     )
     start = time.time()
     command(
-        "fit --config amnl.yaml --trainer.callbacks+ stopwatch.Stopwatch "
+        "fit --config amnl.yaml --data.val_fraction 0.2 --trainer.callbacks+ stopwatch.Stopwatch "
         "--trainer.callbacks.output ours.json"
     )
     ours = json.loads(Path("ours.json").read_text())
@@ -121,12 +121,12 @@ def whole_fit(theirs: Stopwatch) -> None:
 
 
 def loader() -> None:
-    ours = CMAPSSDataModule(history=False, augmentation=None, seed=0)
+    ours = CMAPSSDataModule(history=False, augmentation=None, batch_size=512, seed=0)
     rates = {}
     for name, batches in {
         "rul-datasets": next(loaders(ours, Path.cwd())),
         "ours": ours.train_dataloader(),
-        "ours, augmented": CMAPSSDataModule(history=False, seed=0).train_dataloader(),
+        "ours, augmented": CMAPSSDataModule(history=False, batch_size=512, seed=0).train_dataloader(),
     }.items():
         windows = sum(len(batch[0]) for batch in batches)
         rates[name] = windows / median_seconds(lambda batches=batches: sum(1 for _ in batches), 5)
@@ -141,7 +141,7 @@ def diagnostics() -> None:
     seconds = []
     for _ in range(5):
         seconds.append(
-            [quiet_fit(f"--model.diagnostics false {each}")[0].seconds for each in ("", both)]
+            [quiet_fit(f"--config amnl.yaml --model.diagnostics false {each}")[0].seconds for each in ("", both)]
         )
     neither, watched = map(statistics.median, zip(*seconds, strict=True))
     print(

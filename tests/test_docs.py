@@ -66,7 +66,8 @@ def follow(command):
         recipe(command.removeprefix("fit ")).build()
     elif command.startswith("study"):
         with mock.patch("lightning_rul.study.runner.run_on_slurm", slurm_on_this_machine):
-            run(f"{command} {SMALL} --subsets FD001 --seeds 0 --model.diagnostics false")
+            subsets = "" if "--data.table" in command else "--subsets FD001"
+            run(f"{command} {SMALL} {subsets} --seeds 0 --model.diagnostics false")
         shutil.rmtree("out")  # or the page's next study would find its runs done
     elif command.startswith("fit --config"):
         run(f"{command} {SMALL}")

@@ -1,9 +1,9 @@
 # Does the health task help the RUL task? The largest lam_hs makes the two tasks' gradients about equally large.
 base: amnl.yaml
 variants:
-  lam_hs=0: {model.lam_hs: 0, trainer.callbacks+: TaskGradients}
-  lam_hs=0.5: {model.lam_hs: 0.5}
-  lam_hs=0.999: {model.lam_hs: 0.999, trainer.callbacks+: TaskGradients}
+  lam_hs=0: {model.lam_hs: 0}
+  lam_hs=0.5: {model.lam_hs: 0.5, trainer.callbacks+: TaskGradients}
+  lam_hs=0.9: {model.lam_hs: 0.9}
   GABA: {model.lam_hs: GABA}
   uncertainty: {model.lam_hs: UncertaintyWeighting}
   DWA: {model.lam_hs: DWA}
