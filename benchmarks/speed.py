@@ -126,7 +126,9 @@ def loader() -> None:
     for name, batches in {
         "rul-datasets": next(loaders(ours, Path.cwd())),
         "ours": ours.train_dataloader(),
-        "ours, augmented": CMAPSSDataModule(history=False, batch_size=512, seed=0).train_dataloader(),
+        "ours, augmented": CMAPSSDataModule(
+            history=False, batch_size=512, seed=0
+        ).train_dataloader(),
     }.items():
         windows = sum(len(batch[0]) for batch in batches)
         rates[name] = windows / median_seconds(lambda batches=batches: sum(1 for _ in batches), 5)
@@ -141,7 +143,10 @@ def diagnostics() -> None:
     seconds = []
     for _ in range(5):
         seconds.append(
-            [quiet_fit(f"--config amnl.yaml --model.diagnostics false {each}")[0].seconds for each in ("", both)]
+            [
+                quiet_fit(f"--config amnl.yaml --model.diagnostics false {each}")[0].seconds
+                for each in ("", both)
+            ]
         )
     neither, watched = map(statistics.median, zip(*seconds, strict=True))
     print(

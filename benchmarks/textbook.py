@@ -19,7 +19,11 @@ def loaders(ours: CMAPSSDataModule, folder: Path):
     (folder / "CMAPSS").mkdir(exist_ok=True)
     # It validates on the last fifth of the engines, so they are put in that order.
     split = ours.split_of(members=1)
-    table = ours.fleet.take(torch.cat([split.training, split.validation])).to_table().drop(columns="rul")
+    table = (
+        ours.fleet.take(torch.cat([split.training, split.validation]))
+        .to_table()
+        .drop(columns="rul")
+    )
     table.assign(unit=table["unit"].factorize()[0] + 1).to_csv(
         folder / "CMAPSS/train_FD001.txt", sep=" ", header=False, index=False
     )

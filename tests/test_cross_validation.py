@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import SMALL, run
+from helpers import SMALL, TINY, run
 from pytest import approx
 
 from lightning_rul import FleetDataModule, Predictor
@@ -90,3 +90,9 @@ def test_wrong_folds_an_unknown_rival_and_a_missing_extra_are_named(refused, mon
     Path("study.yaml").write_text("base: demo.yaml\nvariants: {lightgbm: }")
     monkeypatch.setattr("lightning_rul.study.rivals.find_spec", lambda _: None)
     assert "lightgbm extra" in refused("study --config study.yaml --output out")
+
+
+def test_a_fold_that_trained_the_model_is_never_its_test(refused):
+    run(f"fit {TINY} --data.folds 3")
+    run("test --ckpt_path runs")
+    assert "have trained the model" in refused("test --ckpt_path runs --data.test_fold 1")

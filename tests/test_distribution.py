@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from helpers import SMALL, TINY, ramps, run, train
+from helpers import SMALL, TINY, ramps, run, train, trainer
 from pytest import approx
 from scipy import stats
 
@@ -230,7 +230,7 @@ def test_sensors_that_tell_nothing_leave_the_prediction_to_age_and_the_summary_s
 )
 def test_a_run_is_flat_once_it_gains_too_little(scores, is_flat):
     callback = UntilFlat()
-    callback.load_state_dict({"scores": scores})
+    callback.scores = scores
     assert callback.is_flat == is_flat
 
 
@@ -261,3 +261,45 @@ def test_a_large_backbone_stays_one_network_with_one_split(capsys):
     )
     assert "8 train, 2 validate" in capsys.readouterr().out
     assert Predictor.load("runs").network.calibration.lives == 2
+
+
+@pytest.mark.parametrize(("lives", "seed"), [(3, 1), (5, 0)])
+def test_age_does_not_lift_the_rul_of_a_worn_unit_whose_dated_record_is_short(lives, seed):
+    predictor = fitted(simulate_fleet(lives, seed), time_is_age=False)
+    result = predictor.predict(simulate_fleet(30, seed=3).query("rul < 10").drop(columns="rul"))
+    assert result["rul"].median() < 30
+
+
+def test_validating_on_another_fleet_scores_what_predict_gives():
+    predictor = fitted(simulate_fleet(12), steps=5)
+    assert predictor.network.calibration.sensor_share < 1
+    short_lived = simulate_fleet(6, seed=3).query("rul % 2 == 0").eval("rul = rul / 2")
+    short_lived["cycle"] = short_lived.groupby("unit").cumcount() + 1
+    miss = predictor.predict(short_lived, every_cycle=True)["rul"].to_numpy() - short_lived[
+        "rul"
+    ].clip(upper=125)
+    model = DualTaskModule(pretrained="m.ckpt")
+    (scores,) = trainer().validate(model, FleetDataModule(short_lived), verbose=False)
+    assert scores["val/rmse"] == approx(np.sqrt((miss**2).mean()), rel=0.01)
+
+
+@pytest.mark.parametrize("val_fraction", [None, 0.2])
+def test_a_table_of_one_folds_units_alone_validates(val_fraction):
+    table = simulate_fleet(10)
+    fitted(table, steps=5, val_fraction=val_fraction)
+    data = FleetDataModule(table, val_fraction=val_fraction)
+    units = np.array(data.fleet.units)[data.split.fold == data.split.fold.min()]
+    part = FleetDataModule(table[table["unit"].isin(units.astype(int))], val_fraction=val_fraction)
+    validator = trainer()
+    validator.validate(DualTaskModule(pretrained="m.ckpt"), part, verbose=False)
+    assert validator.val_dataloaders.held_out.fleet.units == list(units)
+
+
+def test_a_finished_run_trains_on_once_its_table_has_grown():
+    simulate_fleet(14).query("unit <= 6").to_csv("fleet.csv")
+    run(f"fit --config fleet.yaml --data.table fleet.csv {SMALL} --trainer.max_epochs -1")
+    epochs = len(read_curves("runs/fleet_0")["val/rmse"])
+    simulate_fleet(14).to_csv("fleet.csv")
+    run("fit --ckpt_path runs")
+    assert len(read_curves("runs/fleet_0")["val/rmse"]) > epochs + 3
+    assert Predictor.load("runs").network.calibration.lives == 14

@@ -51,7 +51,8 @@ def test_training_on_windows_fills_its_gaps_at_the_usual_spacing():
 def test_a_partial_record_for_calibration_has_the_windows_that_a_prediction_would_give_it(window):
     data = FleetDataModule(simulate_fleet(5).sample(frac=0.6, random_state=0), time_is_age=True)
     preprocessor = data.default_request.preprocessor
-    held_out = HeldOut.for_validation(data.fleet, data.split, preprocessor, window)
+    survivals = dict.fromkeys(range(5), data.default_request.provenance.survival)
+    held_out = HeldOut.for_validation(data.fleet, data.split, survivals, preprocessor, window)
     batches = EvaluationBatches(held_out, preprocessor, Placement(), window)
     windows = torch.cat([batch.windows for batch in batches])
     extent = held_out.extent

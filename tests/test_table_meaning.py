@@ -11,6 +11,7 @@ from pytest import approx
 
 from lightning_rul import DualTaskModule, FleetDataModule, Predictor, read_curves
 from lightning_rul.data.simulator import SENSORS, simulate_fleet
+from lightning_rul.data.split import HELD_OUT
 from lightning_rul.errors import UserError
 from lightning_rul.features.conditions import find_conditions
 from lightning_rul.fleet.lifetimes import Survival
@@ -130,6 +131,7 @@ def test_columns_that_give_the_answer_away_are_left_out_whatever_their_names(fle
     rul = fleet["rul"]
     lifetime = fleet["rul"] + fleet["cycle"]
     noise = np.random.default_rng(0).normal(size=len(fleet))
+    km = pd.Series(np.exp(noise)).groupby(fleet["unit"]).cumsum()
     leaks = {
         "a": rul,
         "b": rul.clip(upper=125),
@@ -147,6 +149,10 @@ def test_columns_that_give_the_answer_away_are_left_out_whatever_their_names(fle
         "n": 1 - (fleet["cycle"] / lifetime) ** (1 + fleet["unit"] % 3),
         "o": rul.clip(upper=125) + 4 * noise,
         "q": (rul <= 30) ^ (np.arange(len(fleet)) == 5),
+        "r": km.groupby(fleet["unit"]).transform("last") - km,
+        "s": km / km.groupby(fleet["unit"]).transform("last"),
+        "t": 1 / (1 + rul + np.abs(noise)),
+        "u": (fleet["cycle"] / lifetime) ** 2 + noise / 1000,
         "p": lifetime * (20 + fleet["unit"] % 3),
     }
     fair = {
@@ -170,7 +176,10 @@ def cracks(at_fixed_lengths):
     lives = []
     for unit in range(30):
         length = np.linspace(9, 49.8, 164)
-        cycles = 1e5 * random.lognormal(0, 0.07) * length**-1.5 * random.lognormal(0, 0.1, 164)
+        power = random.normal(-1.5, 0.1)
+        cycles = (
+            1e3 * random.lognormal(0, 0.07) * (length / 20) ** power * random.lognormal(0, 0.1, 164)
+        )
         time = np.append(0, cycles[:-1].cumsum()).round()
         if not at_fixed_lengths:
             regular = np.linspace(0, time[-1], int(time[-1]) // 1000).round()
@@ -316,7 +325,7 @@ def test_units_keep_their_side_of_the_split_when_the_table_grows(pump_run):
     validator.validate(DualTaskModule(pretrained=pump_run), data, verbose=False)
     held_out = validator.val_dataloaders.held_out
     folds = dict(zip(np.array(held_out.fleet.units)[held_out.life], held_out.fold, strict=True))
-    assert folds.pop("0") in range(5)
+    assert folds.pop("0") == HELD_OUT
     assert folds == dict(zip(before.fleet.units, before.split.fold, strict=True))
 
 

@@ -23,6 +23,7 @@ class UntilFlat(pl.Callback):
         self.patience = patience
         self.gain = gain
         self.scores: list[float] = []
+        self.scored_lives = 0  # the sum of their fingerprints
 
     @property
     def is_flat(self) -> bool:
@@ -32,15 +33,25 @@ class UntilFlat(pl.Callback):
         return bool(earlier) and min(latest) >= (1 - self.gain) * min(earlier)
 
     def on_train_start(self, trainer: pl.Trainer, *_: Any) -> None:
+        """A finished run stays finished, unless its data has changed."""
+        provenance = watched(trainer).provenance
+        lives = sum(provenance.training) + sum(provenance.validation)
+        if lives != self.scored_lives:
+            self.scores = []
+        self.scored_lives = lives
         trainer.should_stop |= self.is_flat
 
     def on_validation_end(self, trainer: pl.Trainer, *_: Any) -> None:
         if trainer.state.fn == "fit" and not trainer.sanity_checking:
-            self.scores.append(watched(trainer).scores["val/rmse"])
+            scores = watched(trainer).scores
+            # While age alone predicts, only the network's own error shows whether it still learns.
+            tag = "val/rmse" if scores["val/sensor_share"] else "val/rmse_unmixed"
+            self.scores.append(scores[tag])
             trainer.should_stop |= self.is_flat
 
     def state_dict(self) -> dict[str, Any]:
-        return {"scores": self.scores}
+        return {"scores": self.scores, "lives": self.scored_lives}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         self.scores = list(state_dict["scores"])
+        self.scored_lives = state_dict["lives"]

@@ -53,7 +53,9 @@ def fit(args: list[str]) -> None:
     except SIGTERMException:  # Lightning's would exit with status 0
         sys.exit(128 + signal.SIGTERM)
     if result.folder and recipe.checkpoint and recipe.checkpoint.step == result.trainer.global_step:
-        console.say("", "This run had finished already. To train on, raise --trainer.max_epochs.")
+        console.say(
+            "", "This run had finished already. To train on, give more --trainer.max_epochs."
+        )
     if result.best_checkpoint:
         title = f"Validation of best.ckpt (epoch {result.best_epoch + 1}): {data.label}"
         console.scores(title, result.best_scores)

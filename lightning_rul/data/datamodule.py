@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 import numpy as np
 import pytorch_lightning as pl
+import torch
 from torch import Tensor
 
 from lightning_rul.backbones.ensemble_mlp import MEMBERS
@@ -18,7 +19,14 @@ from lightning_rul.data.evaluation_batches import EvaluationBatches
 from lightning_rul.data.held_out import HeldOut
 from lightning_rul.data.provenance import DataRequest, Provenance
 from lightning_rul.data.settings import settings_of
-from lightning_rul.data.split import Split, deal_folds, keep_sides, random_split
+from lightning_rul.data.split import (
+    HELD_OUT,
+    Split,
+    deal_folds,
+    keep_sides,
+    random_split,
+    stored_folds,
+)
 from lightning_rul.data.training_batches import TrainingBatches
 from lightning_rul.data.windows import Placement
 from lightning_rul.errors import require
@@ -27,7 +35,7 @@ from lightning_rul.features.history import SPANS
 from lightning_rul.features.preprocessor import Preprocessor
 from lightning_rul.features.spec import FeatureSpec
 from lightning_rul.fleet import Fleet
-from lightning_rul.fleet.fingerprints import fingerprint_lives
+from lightning_rul.fleet.fingerprints import Checksum, fingerprint_lives
 from lightning_rul.fleet.lifetimes import Survival
 from lightning_rul.tables.schema import Schema
 from lightning_rul.tables.sources import Source
@@ -258,7 +266,16 @@ class WindowDataModule(SafeLoading, pl.LightningDataModule, ABC):
         """The units of the test fold, or else the source's own test units."""
         if self.folds is None:
             return self.read_test_fleet_for(request)
-        return self.all_lives.take(self.in_test_fold.nonzero()[:, 0])
+        fleet = self.all_lives.take(self.in_test_fold.nonzero()[:, 0])
+        spec = request.preprocessor.spec
+        named = Checksum.NAME_AND_FIRST_ROWS
+        trained = set(request.provenance.training[named :: len(Checksum)])
+        trained -= set(self._fingerprints_in(spec)[:, named].tolist())
+        require(
+            trained.isdisjoint(fingerprint_lives(fleet, spec.columns)[:, named].tolist()),
+            "Units of this test fold have trained the model. Keep its folds, test_fold and seed.",
+        )
+        return fleet
 
     def provenance(self, split: Split, spec: FeatureSpec) -> Provenance:
         """What a model with this `spec` keeps of its training on `split`."""
@@ -364,7 +381,19 @@ class WindowDataModule(SafeLoading, pl.LightningDataModule, ABC):
         """The windows of the validation units, and partial records of them."""
         request = self._request()
         split = self.split_for(request)
-        held_out = HeldOut.for_validation(self.fleet, split, request.preprocessor, request.window)
+        provenance = request.provenance
+        fingerprints = self._fingerprints_in(request.preprocessor.spec)
+        survivals = dict.fromkeys([HELD_OUT, *split.fold.tolist()], provenance.survival)
+        if fingerprints[split.training].flatten().tolist() == provenance.training:
+            for fold in range(request.members):
+                if len(others := split.training_beside(fold)):
+                    survivals[fold] = Survival.of(self.fleet, others)
+        else:  # other data than trained the model: all its members may speak of the new lives
+            is_known, _ = stored_folds(fingerprints, provenance)
+            split = Split(torch.where(~is_known & (split.fold >= 0), HELD_OUT, split.fold))
+        held_out = HeldOut.for_validation(
+            self.fleet, split, survivals, request.preprocessor, request.window
+        )
         return EvaluationBatches(held_out, request.preprocessor, self._placement(), request.window)
 
     def test_dataloader(self) -> EvaluationBatches:

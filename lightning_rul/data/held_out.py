@@ -1,6 +1,7 @@
 """The rows on which a model is scored and calibrated."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import torch
@@ -44,9 +45,17 @@ class HeldOut:
 
     @classmethod
     def for_validation(
-        cls, fleet: Fleet, split: Split, preprocessor: Preprocessor, window: int
+        cls,
+        fleet: Fleet,
+        split: Split,
+        survivals: Mapping[int, Survival],
+        preprocessor: Preprocessor,
+        window: int,
     ) -> "HeldOut":
-        """The validation lives of the raw `fleet`: whole and cut, and sampled if they are many."""
+        """The validation lives of the raw `fleet`: whole and cut, and sampled if they are many.
+
+        `survivals` has, for each fold, the lifetimes that whatever predicts it has learnt.
+        """
         lives = fleet.take(split.validation)
         rows, stands_for = sample_rows(lives, preprocessor.spec.max_rul)
         whole = Views.whole(rows, lives.position)
@@ -60,7 +69,7 @@ class HeldOut:
         age = (self.extent.age + preprocessor.origin.cpu()).numpy()
         by_age = torch.zeros(len(age))
         for number in self.fold.unique().tolist():
-            survival = Survival.of(fleet, split.training_beside(number))
+            survival = survivals[number]
             of_fold = self.fold == number
             expected = survival.expected_rul(age[of_fold.numpy()], preprocessor.spec.max_rul)
             by_age[of_fold] = torch.from_numpy(expected).float()

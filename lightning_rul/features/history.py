@@ -73,6 +73,8 @@ class History(Past):
 
         gaps = (views.row - views.first).float()
         mean_gap = elapsed / gaps.clamp(min=1)
+        # A sparse record's first row comes late by chance, and then it has not missed the start.
+        excused = 2 * (mean_gap - self.usual_gap).float().clamp(min=0)
         if disturbance is not None:
             rows = (spans / mean_gap.clamp(min=INSTANT)).float()
             means += disturbance.of_means(torch.cat([torch.ones_like(rows[:1]), rows]))
@@ -84,12 +86,12 @@ class History(Past):
         levels = torch.stack([means[0], short_mean, baseline, short_mean - baseline])
         groups = torch.cat([levels, means[:-1] - means[1:]])
         of_sensors = self.scale(groups.transpose(0, 1).flatten(1))
-        return torch.cat([of_sensors, self._clocks(views, gaps, mean_gap)], 1)
+        return torch.cat([of_sensors, self._clocks(views, gaps, mean_gap, excused)], 1)
 
-    def _clocks(self, views: Views, gaps: Tensor, mean_gap: Tensor) -> Tensor:
+    def _clocks(self, views: Views, gaps: Tensor, mean_gap: Tensor, excused: Tensor) -> Tensor:
         """[B, CLOCKS] The unit's age, and how late, short and sparse its record is."""
         age, first_age = (values.float().clamp(min=0) for values in views.ages(self.age))
-        started_late = (first_age / LATE_START).clamp(max=1)
+        started_late = ((first_age - excused) / LATE_START).clamp(0.0, 1.0)
         shortness = (gaps + 1).rsqrt()
         sparseness = (mean_gap / self.usual_gap).float().clamp(min=1).log() / 2
         clocks = torch.stack([1.5 * age, 1.5 * first_age, started_late, shortness, sparseness], 1)

@@ -32,11 +32,6 @@ def fingerprint_lives(fleet: Fleet, columns: Sequence[str]) -> Tensor:
     return torch.tensor([first, last, named]).T
 
 
-def recognise(fingerprints: Tensor, stored: Sequence[int]) -> Tensor:
-    """[U] Which of `fingerprints` are those of a life in `stored`, the same flattened."""
-    return locate(fingerprints, stored) >= 0
-
-
 def locate(fingerprints: Tensor, stored: Sequence[int]) -> Tensor:
     """[U] Which life in `stored` has each of `fingerprints`; -1 if none."""
     known = torch.tensor(stored, dtype=torch.int64).view(-1, len(Checksum))

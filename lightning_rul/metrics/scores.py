@@ -76,6 +76,7 @@ class Outcomes:
     horizon: float | None = None
     p_failure: Tensor | None = None  # [M] within `horizon`
     by_age: Tensor | None = None  # [M] the prediction of age alone
+    unmixed: Tensor | None = None  # [M] the network's, before it is mixed with that
 
     def __getitem__(self, rows: Tensor) -> "Outcomes":
         values = {entry.name: getattr(self, entry.name) for entry in fields(self)}
@@ -114,8 +115,9 @@ class Outcomes:
         scores["mae"] = weighted_mean(miss.abs(), self.weight)
         scores["late_share"] = weighted_mean(miss > 0, self.weight * (self.label < self.max_rul))
         if self.by_age is not None:
-            squares = (self.by_age - self.label).square()
-            scores["rmse_by_age"] = weighted_mean(squares, self.weight) ** 0.5
+            scores["rmse_by_age"] = self._rmse_of(self.by_age)
+        if self.by_age is not None and self.unmixed is not None:
+            scores["rmse_unmixed"] = self._rmse_of(self.unmixed)
 
         states = len(HEALTH_STATES)
         pairs = self.health * states + self.predicted_health
@@ -191,6 +193,9 @@ class Outcomes:
             "maintenance_cost": MaintenanceCost(act_below, rule.cost_ratio),
         }
         return {name: _compute(metric, whole_lives) for name, metric in metrics.items()}
+
+    def _rmse_of(self, prediction: Tensor) -> float:
+        return weighted_mean((prediction - self.label).square(), self.weight) ** 0.5
 
     def _miss(self) -> Tensor:
         return self.prediction.double() - self.label.double()

@@ -80,10 +80,13 @@ def assess(
         low, high = calibration(rul / cap, extent, question.level)
     else:
         by_age = calibration.by_age(extent.age) if by_age is None else by_age
-        rul, distribution = calibration.mix(rul, network.distribution(outputs), by_age)
+        mixed, distribution = calibration.mix(rul, network.distribution(outputs), by_age)
         distribution = calibration.correct(distribution, extent)
         tail = (1 - question.level) / 2
-        low, high = distribution.quantiles(tail, 1 - tail)
+        low, high, upper_quartile = distribution.quantiles(tail, 1 - tail, 0.75)
+        # Age must not lift the RUL of a unit whose sensors clearly show that it is about to fail.
+        limited = mixed.minimum(rul.maximum(upper_quartile * cap))
+        rul = torch.where(calibration.sensor_share > 0, limited, mixed)
         if health is None or "health" not in network.chosen_heads:
             degrading, critical = (
                 _chance_within(distribution, time / cap) for time in network.spec.thresholds

@@ -19,6 +19,7 @@ AGES = 2048  # at which the RUL of age alone is stored
 PRIORS = (0.1, 0.2, 1.0, 1.0, 1.0, 0.5, 2.0)
 SAMPLES_PER_LIFE = 4  # what the rows of one life are worth as independent ones
 SOLVER_STEPS = 15
+FAILURES_FOR_TEST = 9
 # No held-out life shows how much wider a record is that is k times sparser than all of training.
 # If all of the error came from noise it would be k ** 0.5, and half of that power is allowed for.
 SPARSENESS_POWER = 0.25
@@ -120,10 +121,13 @@ def lives_needed(level: float) -> int:
     return math.ceil(level / (1 - level) - 1e-9)
 
 
-def sensor_share(rul: Tensor, by_age: Tensor, label: Tensor, weight: Tensor, life: Tensor) -> float:
+def sensor_share(
+    rul: Tensor, by_age: Tensor, label: Tensor, weight: Tensor, life: Tensor, failures: int
+) -> float:
     """The share of `rul` in the best mix with `by_age`; 0 if its gain may well be chance.
 
-    All five are [M]. The rows of a life are not independent, so the gain is summed by life.
+    The tensors are [M]. The rows of a life are not independent, so the gain is summed by life. A
+    few lives could never show a gain to be more than chance, and so need not.
     """
     lead = (rul - by_age).double()
     miss = (label - by_age).double()
@@ -131,7 +135,7 @@ def sensor_share(rul: Tensor, by_age: Tensor, label: Tensor, weight: Tensor, lif
     gains = life.bincount(weight * (miss.square() - (miss - share * lead).square()))
     sizes = life.bincount(weight.double())
     standard_error = (gains - gains.sum() * sizes / sizes.sum()).square().sum().sqrt()
-    return float(share) if gains.sum() > standard_error else 0.0
+    return float(share) if gains.sum() > standard_error or failures < FAILURES_FOR_TEST else 0.0
 
 
 def _corrected(distribution: FailureTime, covariates: Tensor, corrections: Tensor) -> FailureTime:

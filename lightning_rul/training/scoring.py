@@ -62,16 +62,18 @@ def calibrate(
 
     calibration = Calibration(cap)
     calibration.fit_ages(survival, float(network.preprocessor.origin))
-    whole = held_out.is_whole[numbers]
-    weight = censoring_weights(left[whole], failed[whole], cap, stands_for[whole])
-    label = left[whole].clamp(max=cap)
-    share = sensor_share(rul[whole], by_age[whole], label, weight, life[whole])
+    failures = len(life[failed].unique())
+    # Where ages are not known, any record may have started in mid-life, and age then misleads.
+    counts = held_out.is_whole[numbers] | (not network.spec.ages_known)
+    weight = censoring_weights(left[counts], failed[counts], cap, stands_for[counts])
+    label = left[counts].clamp(max=cap)
+    share = sensor_share(rul[counts], by_age[counts], label, weight, life[counts], failures)
     # A model of the window alone must not learn the age in this way, unless it is no better.
     calibration.sensor_share.fill_(share if network.spec.history else share > 0.5)
 
     _, distribution = calibration.mix(rul, network.distribution(outputs), by_age)
     time = (left / cap).clamp(max=1)
-    evidence = Evidence(time, failed & (time < 1), stands_for, len(life[failed].unique()))
+    evidence = Evidence(time, failed & (time < 1), stands_for, failures)
     calibration.fit(distribution, held_out.extent.select(numbers), evidence)
     return calibration
 
@@ -113,6 +115,7 @@ def compare(
         horizon=question.horizon,
         p_failure=None if p_failure is None else p_failure.cpu(),
         by_age=by_age,
+        unmixed=network.read(whole.outputs("cpu"))["rul"].clamp(0, spec.max_rul),
     )
 
 

@@ -12,6 +12,8 @@ SAMPLE_ROWS = 100_000
 FEW_VALUES = 12
 FEW_LIVES = 8  # with fewer, a unit's type can split the long lives from the short by chance
 NEARLY = 0.999  # a correlation that only a very good sensor has with the answer across a fleet
+EXACTLY = 0.9998  # one that no measured wear has
+ROUND_ENDS = (0, 1, 100)  # at which a count of what is left, or a share, ends
 STRAIGHT = 0.9999  # one with time that no measured wear has through a whole life
 TYPOS = 0.01  # the share of a class's rows, at each end, that may be wrong
 
@@ -111,7 +113,8 @@ class LeakFinder:
     def _counts_down(self, values: np.ndarray) -> bool:
         """Whether a formula of time takes it through each life, to one value at the end of all.
 
-        Wear that is measured can do the same, but its pace jitters from row to row.
+        Wear that is measured can do the same, but its pace jitters from row to row, and its limit
+        is no round end of a count or a share.
         """
         if len(self.failure_rows) < 3:
             return False
@@ -121,6 +124,8 @@ class LeakFinder:
         pace = np.diff(column) / np.where(same_life, np.diff(self.age), np.nan)
         if not ends_alike or ((pace > 0).any() and (pace < 0).any()):
             return False
+        if np.isclose(values[self.failure_rows[0]], ROUND_ENDS).any():
+            return True
         bend = np.diff(pace)
         bends = np.sign(bend[np.abs(bend) > 1e-3 * np.nanmean(np.abs(pace))])
         is_smooth = (np.diff(bends) != 0).sum() <= 2 * len(self.failure_rows)
@@ -165,7 +170,8 @@ class LeakFinder:
             return False
         # Wear that is measured bends and scatters. A formula does one or the other at most.
         tame = values.clip(*values.quantile([TYPOS, 1 - TYPOS]))
-        return bool(turns <= TYPOS * len(steps) or abs(tame.corr(answer_values)) > NEARLY)
+        is_function = correlation > EXACTLY or turns <= TYPOS * len(steps)
+        return bool(is_function or abs(tame.corr(answer_values)) > NEARLY)
 
     def _tells_outcome(self, values: np.ndarray) -> bool:
         """Whether the first row of a life already says if it will fail."""
