@@ -137,9 +137,11 @@ def test_a_studys_results_give_its_tables_again():
         pd.testing.assert_frame_equal(pd.read_csv(f"now/{name}"), pd.read_csv(f"study/{name}"))
 
 
-def test_the_first_sample_predicts_as_it_did_and_resumes():
-    stored = SAMPLES / "1"
-    result = Predictor.load(stored / "model.ckpt").predict(stored / "rows.csv")
+@pytest.mark.parametrize(("number", "horizon"), [(1, None), (2, 30)])
+def test_each_formats_first_sample_predicts_as_it_did_and_resumes(number, horizon):
+    stored = SAMPLES / str(number)
+    assert content(stored / "model.ckpt")["lightning_rul"]["format"] == number
+    result = Predictor.load(stored / "model.ckpt").predict(SAMPLES / "1/rows.csv", horizon=horizon)
     expected = pd.read_csv(stored / "expected.csv", dtype={"unit": str})
     pd.testing.assert_frame_equal(result, expected, check_dtype=False, atol=1e-3)
     run(f"fit --ckpt_path {stored}/model.ckpt --trainer.max_epochs 3")

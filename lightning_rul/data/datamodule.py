@@ -7,9 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
-import numpy as np
 import pytorch_lightning as pl
-import torch
 from torch import Tensor
 
 from lightning_rul.backbones.ensemble_mlp import MEMBERS
@@ -20,13 +18,14 @@ from lightning_rul.data.held_out import HeldOut
 from lightning_rul.data.provenance import DataRequest, Provenance
 from lightning_rul.data.settings import settings_of
 from lightning_rul.data.split import (
-    HELD_OUT,
     Split,
     deal_folds,
     keep_sides,
     random_split,
-    stored_folds,
+    refuse_trained,
+    validation_sides,
 )
+from lightning_rul.data.summary import summarise
 from lightning_rul.data.training_batches import TrainingBatches
 from lightning_rul.data.windows import Placement
 from lightning_rul.errors import require
@@ -35,7 +34,7 @@ from lightning_rul.features.history import SPANS
 from lightning_rul.features.preprocessor import Preprocessor
 from lightning_rul.features.spec import FeatureSpec
 from lightning_rul.fleet import Fleet
-from lightning_rul.fleet.fingerprints import Checksum, fingerprint_lives
+from lightning_rul.fleet.fingerprints import fingerprint_lives
 from lightning_rul.fleet.lifetimes import Survival
 from lightning_rul.tables.schema import Schema
 from lightning_rul.tables.sources import Source
@@ -268,12 +267,8 @@ class WindowDataModule(SafeLoading, pl.LightningDataModule, ABC):
             return self.read_test_fleet_for(request)
         fleet = self.all_lives.take(self.in_test_fold.nonzero()[:, 0])
         spec = request.preprocessor.spec
-        named = Checksum.NAME_AND_FIRST_ROWS
-        trained = set(request.provenance.training[named :: len(Checksum)])
-        trained -= set(self._fingerprints_in(spec)[:, named].tolist())
-        require(
-            trained.isdisjoint(fingerprint_lives(fleet, spec.columns)[:, named].tolist()),
-            "Units of this test fold have trained the model. Keep its folds, test_fold and seed.",
+        refuse_trained(
+            fingerprint_lives(fleet, spec.columns), self._fingerprints_in(spec), request.provenance
         )
         return fleet
 
@@ -309,26 +304,7 @@ class WindowDataModule(SafeLoading, pl.LightningDataModule, ABC):
     def summary(self, request: DataRequest | None = None) -> dict[str, str]:
         """What the data holds and how it is used, in a line each."""
         request = request or self.default_request
-        fleet = self.fleet
-        spec = request.preprocessor.spec
-        split = self.split_for(request)
-        lives = len(fleet.units)
-        units = len(set(fleet.units))
-        failed = int(fleet.failed.sum())
-        with_lives = f" with {lives:,} lives" if lives > units else ""
-        shortest, median, longest = np.quantile(fleet.end[fleet.failed], [0, 0.5, 1])
-        sides = f"{len(split.training):,} train, {len(split.validation):,} validate"
-        if len(split.held_out) < len(split.validation):
-            sides += " out of fold"
-        settings = ", ".join(spec.settings) or "no settings"
-        return {
-            "data": f"{self.label}: {len(fleet):,} rows of {units:,} units{with_lives}",
-            "lives": f"{failed:,} failed, {lives - failed:,} still running; {sides}",
-            "lifetimes": f"{shortest:g} to {longest:g}, median {median:g}; "
-            f"max_rul {spec.max_rul:g}",
-            "features": ", ".join(spec.sensors),
-            "conditions": f"{len(request.preprocessor.centres)}, from {settings}",
-        }
+        return summarise(self.label, self.fleet, self.split_for(request), request.preprocessor)
 
     # Lightning's hooks.
 
@@ -380,17 +356,10 @@ class WindowDataModule(SafeLoading, pl.LightningDataModule, ABC):
     def val_dataloader(self) -> EvaluationBatches:
         """The windows of the validation units, and partial records of them."""
         request = self._request()
-        split = self.split_for(request)
-        provenance = request.provenance
         fingerprints = self._fingerprints_in(request.preprocessor.spec)
-        survivals = dict.fromkeys([HELD_OUT, *split.fold.tolist()], provenance.survival)
-        if fingerprints[split.training].flatten().tolist() == provenance.training:
-            for fold in range(request.members):
-                if len(others := split.training_beside(fold)):
-                    survivals[fold] = Survival.of(self.fleet, others)
-        else:  # other data than trained the model: all its members may speak of the new lives
-            is_known, _ = stored_folds(fingerprints, provenance)
-            split = Split(torch.where(~is_known & (split.fold >= 0), HELD_OUT, split.fold))
+        split, survivals = validation_sides(
+            self.fleet, self.split_for(request), fingerprints, request.provenance
+        )
         held_out = HeldOut.for_validation(
             self.fleet, split, survivals, request.preprocessor, request.window
         )

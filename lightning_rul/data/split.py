@@ -13,6 +13,7 @@ from lightning_rul.data.provenance import Provenance
 from lightning_rul.errors import require
 from lightning_rul.fleet import Fleet
 from lightning_rul.fleet.fingerprints import Checksum, locate
+from lightning_rul.fleet.lifetimes import Survival
 
 # The folds that are no member's number.
 TRAINS_ALL = -1
@@ -94,6 +95,32 @@ def keep_sides(fleet: Fleet, split: Split, fingerprints: Tensor, earlier: Proven
         "Every unit here that failed has trained the model, so none can validate it.",
     )
     return split
+
+
+def validation_sides(
+    fleet: Fleet, split: Split, fingerprints: Tensor, model: Provenance
+) -> tuple[Split, dict[int, Survival]]:
+    """The split that validates a `model`, and by fold the lifetimes that its predictor knows."""
+    survivals = dict.fromkeys([HELD_OUT, *split.fold.tolist()], model.survival)
+    if fingerprints[split.training].flatten().tolist() != model.training:
+        # This is not the data that trained it, so all its members may speak of the new lives.
+        is_known, _ = stored_folds(fingerprints, model)
+        return Split(torch.where(~is_known & (split.fold >= 0), HELD_OUT, split.fold)), survivals
+    for fold in survivals:
+        if fold >= 0 and len(others := split.training_beside(fold)):
+            survivals[fold] = Survival.of(fleet, others)
+    return split, survivals
+
+
+def refuse_trained(tested: Tensor, others: Tensor, model: Provenance) -> None:
+    """Refuse a test fold that has trained the `model`. It and the `others` come as fingerprints."""
+    named = Checksum.NAME_AND_FIRST_ROWS
+    # Lives of one machine can start alike, and are then not told apart.
+    trained = set(model.training[named :: len(Checksum)]) - set(others[:, named].tolist())
+    require(
+        trained.isdisjoint(tested[:, named].tolist()),
+        "Units of this test fold have trained the model. Keep its folds, test_fold and seed.",
+    )
 
 
 def _groups(fleet: Fleet) -> tuple[Tensor, Tensor, Tensor]:
