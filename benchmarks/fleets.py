@@ -97,11 +97,11 @@ def autorul(folder: Path) -> None:
     run_study(plan, folder / "autorul", progress=lambda _: None)
 
     by_fold = []
-    for name, rows in tested.items():
+    for name, readings in tested.items():
         newest = max(folder.glob(f"autorul/runs/{name}_*"), key=os.path.getmtime)
-        rul = Predictor.load(newest).predict(rows, every_cycle=True)["rul"].to_numpy()
+        rows = Predictor.load(newest).predict(readings, every_cycle=True)
         runs = rows.groupby("unit")
-        squares = (runs["time"].transform("last") - rows["time"] - rul) ** 2
+        squares = (runs["time"].transform("last") - rows["time"] - rows["rul"]) ** 2
         scored = squares[runs.cumcount() >= AUTORUL_UNSCORED_ROWS]
         by_fold.append((scored.groupby(rows["unit"]).mean() ** 0.5).mean())
     print(f"AutoRUL's protocol: {np.mean(by_fold):.2f} ± {np.std(by_fold, ddof=1):.2f}")
