@@ -65,7 +65,8 @@ def test_the_likelihoods_of_all_outcomes_add_up_to_1():
     assert chances.sum().item() == approx(1, abs=1e-4)
 
 
-def test_calibration_finds_the_true_distribution_from_censored_lives():
+@pytest.mark.parametrize("wild_rows", [0, 200])
+def test_calibration_finds_the_true_distribution_from_censored_lives(wild_rows):
     count = 20_000
     times = drawn(0.8, 0.12, 0.01, count)
     seen_for = np.random.default_rng(0).uniform(0, 1.2, count).clip(max=1)
@@ -78,6 +79,8 @@ def test_calibration_finds_the_true_distribution_from_censored_lives():
     zeros = torch.zeros(count)
     extent = Extent(zeros, zeros, zeros + 99, zeros + 1)
     early_and_narrow = repeated(count, 0.7, 0.05, 0.01)
+    early_and_narrow.location[count - wild_rows :] = 0
+    early_and_narrow.log_scale[count - wild_rows :] = -9
     calibration = Calibration(max_rul=1.0)
     calibration.fit(early_and_narrow, extent, evidence)
     low, middle = calibration.correct(early_and_narrow, extent).quantiles(0.05, 0.5)

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from helpers import ramps
+from helpers import ramps, tiny_data
 from pytest import approx
 from scipy import integrate
 from torch import nn
@@ -50,6 +50,12 @@ def test_sparse_and_dense_rows_of_one_course_give_the_same_channels():
     sparse, dense = (np.linspace(0, 1.5, rows) for rows in (60, 3000))
     found = [last_channels(age**2, age)[:-CLOCKS] for age in (sparse, dense)]
     assert found[0] == approx(found[1], abs=1e-3)
+
+
+def test_the_spans_follow_the_cap_unless_that_is_longer_than_a_life():
+    median = tiny_data().fleet.end.median().item() - 1
+    assert tiny_data(max_rul=100).spec.spans == list(SPANS)
+    assert 1000 * tiny_data(max_rul=1000).spec.spans[-1] == approx(median)
 
 
 def test_a_two_day_precursor_stands_out_in_a_life_of_months():

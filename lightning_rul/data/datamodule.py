@@ -30,7 +30,7 @@ from lightning_rul.data.training_batches import TrainingBatches
 from lightning_rul.data.windows import Placement
 from lightning_rul.errors import require
 from lightning_rul.features.augmentation import Augmentation, Augmenter
-from lightning_rul.features.history import SPANS
+from lightning_rul.features.history import spans_for
 from lightning_rul.features.preprocessor import Preprocessor
 from lightning_rul.features.spec import FeatureSpec
 from lightning_rul.fleet import Fleet
@@ -200,6 +200,11 @@ class WindowDataModule(SafeLoading, pl.LightningDataModule, ABC):
         return self.brings_test_units or self.folds is not None
 
     @cached_property
+    def median_life(self) -> float:
+        """The time from new by which half of the lives have failed, or the longest seen."""
+        return Survival.of(self.all_lives).median() - float(self.all_lives.age.min())
+
+    @cached_property
     def has_running_units(self) -> bool:
         """Whether some labels are only lower bounds."""
         return not self.fleet.failed.all()
@@ -235,7 +240,7 @@ class WindowDataModule(SafeLoading, pl.LightningDataModule, ABC):
             thresholds=thresholds,
             history=self.history is not False,
             ages_known=bool(self.schema.time_is_age),
-            spans=None if self.history is False else list(SPANS),
+            spans=None if self.history is False else spans_for(self.median_life / cap),
         )
 
     def fit_preprocessor(self, split: Split) -> Preprocessor:

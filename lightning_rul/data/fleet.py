@@ -15,7 +15,6 @@ from lightning_rul.data.split import Split
 from lightning_rul.errors import require
 from lightning_rul.features.preprocessor import Preprocessor
 from lightning_rul.fleet import Fleet
-from lightning_rul.fleet.lifetimes import Survival
 from lightning_rul.tables import names
 from lightning_rul.tables.file_format import FileFormat
 from lightning_rul.tables.infer import TrainingTable, infer_schema
@@ -193,8 +192,7 @@ class FleetDataModule(WindowDataModule):
             "Every training unit has a single row. Give --data.max_rul, or longer records.",
         )
         step = float(steps.median())
-        median_life = Survival.of(fleet).median() - float(fleet.age.min())
-        return max(round(CAP_PER_LIFE * median_life / step + 1e-6), 1) * step
+        return max(round(CAP_PER_LIFE * self.median_life / step + 1e-6), 1) * step
 
     def fit_preprocessor(self, split: Split) -> Preprocessor:
         """Settings that fall into no distinct conditions are readings like any other."""

@@ -19,6 +19,12 @@ INSTANT = 1e-6  # of the cap: the weight of a row's own reading in its means
 SEARCH_HALVINGS = 24  # enough for 16 million rows in one life
 
 
+def spans_for(median_life: float) -> list[float]:
+    """The `SPANS` for lives that last so many caps. A cap beyond them would make all too long."""
+    factor = median_life if 0 < median_life < 1 else 1.0
+    return [factor * span for span in SPANS]
+
+
 def channels_per_sensor(spans: Sequence[float]) -> int:
     """The reading, a short mean, the baseline, the drift from it, and the slopes."""
     return 4 + len(spans) + 1

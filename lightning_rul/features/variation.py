@@ -47,8 +47,9 @@ def unexplained_spread(fleet: Fleet) -> float:
     lifetime = fleet.end[lives].log()
     lifetime = lifetime - lifetime.mean()
     properties = fleet.readings[fleet.first[lives]][:, _is_fixed(fleet)].double()
+    properties = torch.cat([properties, properties.square()], 1)
     properties = properties - properties.mean(0)
-    # A ridge regression, and its errors with each life left out in turn.
+    # A quadratic ridge regression, and its errors with each life left out in turn.
     gram = properties.T @ properties + 0.1 * torch.eye(properties.shape[1])
     solved = torch.linalg.solve(gram, properties.T)
     leverage = (properties * solved.T).sum(1) + 1 / len(lifetime)

@@ -19,6 +19,7 @@ AGES = 2048  # at which the RUL of age alone is stored
 PRIORS = (0.1, 0.2, 1.0, 1.0, 1.0, 0.5, 2.0)
 SAMPLES_PER_LIFE = 4  # what the rows of one life are worth as independent ones
 SOLVER_STEPS = 15
+WILDEST_MISS = 20.0  # nats. A few rows that are wrong beyond repair must not spoil all the others.
 FAILURES_FOR_TEST = 9
 # No held-out life shows how much wider a record is that is k times sparser than all of training.
 # If all of the error came from noise it would be k ** 0.5, and half of that power is allowed for.
@@ -165,7 +166,8 @@ def _likeliest(distribution: FailureTime, covariates: Tensor, evidence: Evidence
     def cost() -> Tensor:
         solver.zero_grad()
         corrected = _corrected(distribution, covariates, standardised * priors)
-        likelihood = (weight * corrected.log_likelihood(time, fails_then)).sum()
+        of_rows = corrected.log_likelihood(time, fails_then).clamp(min=-WILDEST_MISS)
+        likelihood = (weight * of_rows).sum()
         total = standardised.square().sum() / (2 * samples) - likelihood
         total.backward()
         return total
