@@ -2,8 +2,8 @@
 
     python benchmarks/accuracy.py [FOLDER]
 
-It trains amnl.yaml, with and without window_only.yaml, and LightGBM, on each subset with seeds 0
-to 4. A second call reuses the runs.
+It trains amnl.yaml, with and without window_only.yaml, on each subset with seeds 0 to 4. A second
+call reuses the runs.
 """
 
 import sys
@@ -79,7 +79,7 @@ def print_coverage(rows: pd.DataFrame) -> None:
 
 
 def main(folder: Path) -> None:
-    variants = {"default": None, "window only": {"config": "window_only.yaml"}, "lightgbm": None}
+    variants = {"default": None, "window only": {"config": "window_only.yaml"}}
     print_accuracy(run_study(Plan(variants=variants, subsets=SUBSETS), folder).summary)
 
     rows = pd.concat(last_cycle_predictions(folder, subset) for subset in SUBSETS)

@@ -5,6 +5,8 @@ data:
   init_args:
     subset: FD001
     steps_per_epoch: 300
+    augmentation:
+      renumber: 0.75  # more cut records pose as new, so such an engine is predicted less late
 model:
   backbone: EnsembleMLP
   weight_fn:

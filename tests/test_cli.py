@@ -159,7 +159,7 @@ def test_fit_test_and_fit_again_overwrite_nothing_and_a_seed_fixes_the_weights(t
 
 def test_best_is_the_lowest_validation_and_last_is_the_last_step():
     run(
-        f"fit {TINY} --trainer.max_epochs 6 --model.optimizer.lr .05 "
+        f"fit {TINY} --trainer.max_epochs 6 --model.optimizer.lr .05 --model.backbone PooledMLP "
         "--model.scheduler null --model.weight_average null"
     )
     curve = read_curves("runs/simulated_0")["val/rmse"]

@@ -12,6 +12,7 @@ from lightning_rul.callbacks import OneThread
 from lightning_rul.cli import console
 from lightning_rul.cli.own_code import allow_own_code
 from lightning_rul.common.files import check_output, write_text
+from lightning_rul.common.formatting import format_number
 from lightning_rul.data.datamodule import WindowDataModule
 from lightning_rul.data.fleet import FleetDataModule
 from lightning_rul.errors import require
@@ -97,8 +98,9 @@ def _verdict(scores: dict[str, float]) -> list[str]:
         return []
     if scores["val/sensor_share"] == 0:
         return ["The sensors add nothing in validation, so the predictions are those of age alone."]
-    gain = 1 - scores["val/rmse"] / scores["val/rmse_by_age"]
-    return [f"The sensors take {gain:.0%} off the error that age would give."]
+    with_sensors = format_number(scores["val/rmse"])
+    by_age = format_number(scores["val/rmse_by_age"])
+    return [f"With the sensors the RMSE is {with_sensors}, and by age alone {by_age}."]
 
 
 def _next_commands(best: Path, data: WindowDataModule) -> list[str]:
