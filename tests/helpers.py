@@ -141,6 +141,15 @@ def assert_identical(first, second):
     torch.testing.assert_close(first, second, rtol=0, atol=0, equal_nan=True)
 
 
+def assert_safe(scores):
+    """A table of benchmarks/faults.py is seldom late, and not by giving up."""
+    assert scores.query("late > 0.15").empty, scores.query("late > 0.15")
+    assert scores.query("`healthy low` < 25").empty, scores.query("`healthy low` < 25")
+    covered = scores.reset_index().set_index("case")["coverage"]
+    covered = covered.filter(regex="first 5 rows|renumbered|denser|gap|1970")
+    assert covered.min() >= 0.85, covered
+
+
 def write_nasa_files(folder, subset="FD001", units=8):
     """Simulated machines in NASA's layout. The first test engine has 5 cycles."""
     folder.mkdir(exist_ok=True)

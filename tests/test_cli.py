@@ -323,6 +323,7 @@ def test_shipped_configs_train_in_every_precision(config, precision, tmp_path):
         torch.float32,
         torch.float64,
         torch.int64,
+        torch.bool,
     }
 
 

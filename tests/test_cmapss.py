@@ -10,7 +10,17 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import SMALL, assert_identical, finish, run, start, weights, write_nasa_files
+from faults import engine_scores
+from helpers import (
+    SMALL,
+    assert_identical,
+    assert_safe,
+    finish,
+    run,
+    start,
+    weights,
+    write_nasa_files,
+)
 from pytest import approx
 
 from lightning_rul import CMAPSSDataModule, Predictor
@@ -181,7 +191,7 @@ def test_a_real_file_cut_between_two_lines_is_refused(cmapss):
         CMAPSSDataModule(root=".").read_fleet()
 
 
-def test_the_default_is_accurate_on_real_engines_and_safe_on_partial_histories(cmapss):
+def test_the_default_is_accurate_on_real_engines_and_safe_on_partial_and_faulty_records(cmapss):
     run("fit --config amnl.yaml --trainer.accelerator cpu")
     predictor = Predictor.load("runs")
     table = pd.DataFrame(
@@ -198,3 +208,5 @@ def test_the_default_is_accurate_on_real_engines_and_safe_on_partial_histories(c
         assert miss.mean() == approx(0, abs=6)
         widths.append((result["rul_high"] - result["rul_low"]).mean())
     assert widths[0] < min(widths[1:])
+    data = CMAPSSDataModule()
+    assert_safe(engine_scores(predictor, data.report_table(), data.fleet.to_table()))

@@ -77,6 +77,7 @@ def test_a_run_carries_on_in_its_folder_without_trust(folder):
     assert after["optimizer_states"][0]["state"][0]["step"] == 30
     source_before, source = (each["lightning_rul"]["source"] for each in (before, after))
     assert np.array(source["survival"]) == approx(np.array(source_before.pop("survival")))
+    assert source_before.pop("schema").items() <= source["schema"].items()
     assert source_before.items() <= source.items()
     table = Predictor.load(f"{folder}/checkpoints/last.ckpt").predict(MODELS[folder], horizon=10)
     assert table["p_failure"].between(0, 1).all()

@@ -135,6 +135,12 @@ def test_a_head_that_answers_in_the_wrong_form_is_refused(method, function, mess
         train(model=DualTaskModule(rul_head=head), max_steps=1)
 
 
+def test_two_heads_that_give_the_same_value_are_refused():
+    head = type("Wrong", (PointHead,), {"read": lambda _, rul: {"rul": rul, "health": rul}})()
+    with pytest.raises(UserError, match="Both heads give health"):
+        train(model=DualTaskModule(rul_head=head, health_head=HealthHead()), max_steps=1)
+
+
 def test_an_error_that_would_cancel_the_weights_is_refused():
     with pytest.raises(UserError, match=r"model\.error"):
         train(model=DualTaskModule(error=lambda miss: torch.mean(miss**2)), max_steps=1)

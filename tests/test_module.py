@@ -393,11 +393,8 @@ def test_the_thread_count_changes_only_on_request_for_a_small_step_and_comes_bac
 )
 def test_gradients_are_clipped_at_1_unless_the_trainer_says_otherwise(setting, low, high):
     model = train(max_steps=1, gradient_clip_val=setting).lightning_module
-    assert (
-        low
-        < torch.cat([parameter.grad.flatten() for parameter in model.parameters()]).norm()
-        < high
-    )
+    gradients = [parameter.grad.flatten() for parameter in model.network.main_parameters().values()]
+    assert low < torch.cat(gradients).norm() < high
 
 
 def test_a_trainer_that_once_loaded_a_checkpoint_still_scales_new_data_as_the_model_does():

@@ -117,9 +117,12 @@ def test_a_missing_column_is_named(predictor, pumps):
             lambda t: pd.concat([t, t.assign(cycle=t["cycle"] + 0.4)]),
             "its time starts again, so earlier rows count as another life",
         ),
-        (lambda t: t.assign(speed=2500.0), "an operating condition that training did not see"),
+        (
+            lambda t: t.assign(speed=2500 + t["cycle"] % 2),
+            "an operating condition that training did not see",
+        ),
         (lambda t: t.assign(flow=t["flow"].where(t["cycle"] < 20)), "no recent value of flow"),
-        (lambda t: t.tail(3), "8 rows or fewer to go on"),
+        (lambda t: t.tail(3), "4 rows or fewer to go on"),
         (
             lambda t: pd.concat([t.assign(flow=t["flow"] + 1), t]),
             "its time starts again, so earlier rows count as another life",
@@ -280,8 +283,7 @@ def test_under_a_calendar_the_intervals_hold_for_the_last_weeks_of_a_record():
 def test_predictions_do_not_depend_on_the_size_of_a_block(predictor, pumps, monkeypatch):
     table = pumps.assign(flow=pumps["flow"] * (1 + 9 * (pumps["unit"] == 4)))
     whole = predictor.predict(table, every_cycle=True)
-    for module in ("inference.predictor", "inference.checks"):
-        monkeypatch.setattr(f"lightning_rul.{module}.BLOCK_ROWS", 150)
+    monkeypatch.setattr("lightning_rul.inference.predictor.BLOCK_ROWS", 150)
     pd.testing.assert_frame_equal(predictor.predict(table, every_cycle=True), whole, atol=1e-3)
 
 

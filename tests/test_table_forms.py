@@ -311,13 +311,13 @@ def test_real_batteries_with_mixed_encodings_and_headers(tables):
 
 def test_real_batteries_without_a_unit_column_and_with_wild_readings(tables):
     data = FleetDataModule(tables / "battery_hnei/Battery_RUL.csv")
-    z = data.default_request.preprocessor.scale(
-        data.fleet.column(data.spec.columns), data.fleet.position
-    )
-    quartiles = z.quantile(torch.tensor([0.25, 0.75]), 0)
+    preprocessor = data.default_request.preprocessor
+    z = preprocessor.judge(data.fleet.column(data.spec.columns), data.fleet.position).z
+    quartiles = z.nanquantile(torch.tensor([0.25, 0.75]), 0)
+    assert z.isnan().float().mean() < 0.02
     assert (len(data.fleet.units), len(data.fleet.columns)) == (14, 7)
     assert (quartiles.diff(dim=0) > 0.7).all()
-    assert z.abs().max() < 20
+    assert z.nan_to_num().abs().max() < 20
 
 
 def test_utf_8_is_never_taken_for_another_encoding():

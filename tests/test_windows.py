@@ -154,7 +154,8 @@ def test_a_sensor_that_is_constant_within_conditions_is_harmless_when_it_moves()
     preprocessor = Preprocessor.fit(
         fleet, FeatureSpec(["fixed", "stepped"], ["mode"], 4, 125.0, [80, 30], False), None
     )
-    assert not preprocessor.scale(torch.tensor([[600.0, 0.0, 1.0]]), torch.zeros(1).long()).any()
+    judged = preprocessor.judge(torch.tensor([[600.0, 0.0, 1.0]]), torch.zeros(1).long())
+    assert not judged.z.any()
 
 
 def test_wild_readings_do_not_set_the_scale_and_missing_ones_repeat_the_past():
@@ -163,9 +164,10 @@ def test_wild_readings_do_not_set_the_scale_and_missing_ones_repeat_the_past():
     preprocessor = Preprocessor.fit(
         ramps(1000, x=values), FeatureSpec(["x"], [], 4, 125.0, [80, 30], False), None
     )
-    z = preprocessor.scale(
-        torch.tensor([[2.0], [np.nan], [4e5], [np.nan], [3.0]]), torch.tensor([0, 1, 2, 0, 1])
-    )
+    readings = torch.tensor([[2.0], [np.nan], [4e5], [np.nan], [3.0]])
+    position = torch.tensor([0, 1, 2, 0, 1])
+    rows = preprocessor.prepare(readings, position.double(), position, window=1)
+    z = preprocessor.past(rows.z, rows.age, rows.position).z
     assert z[:, 0].tolist() == approx([2, 2, 6 + np.log(4e5 - 5), 0, 3], rel=1e-4)
 
 
@@ -174,7 +176,7 @@ def test_a_count_that_mostly_rests_is_scaled_by_its_usual_moves():
     errors[:5] = 2, 4, 8, 8, 6e9
     spec = FeatureSpec(["errors"], [], 4, 125.0, [80, 30], False)
     preprocessor = Preprocessor.fit(ramps(1000, errors=errors), spec, None)
-    z = preprocessor.scale(torch.tensor([[0.0], [2.0], [8.0]]), torch.arange(3))
+    z = preprocessor.judge(torch.tensor([[0.0], [2.0], [8.0]]), torch.arange(3)).z
     assert z[:, 0].tolist() == [0, 0.25, 1]
 
 

@@ -32,7 +32,7 @@ class WeightAverage(pl.Callback):
 
     def on_train_start(self, trainer: pl.Trainer, *_: Any) -> None:
         self._step = trainer.global_step
-        self.in_module = dict(watched(trainer).network.named_parameters(prefix="network"))
+        self.in_module = dict(watched(trainer).network.main_parameters(prefix="network"))
         self.aside = {
             name: self.aside.get(name, parameter).detach().to(parameter.device, copy=True)
             for name, parameter in self.in_module.items()

@@ -107,6 +107,7 @@ def export(
     output: Path,
     level: float = LEVEL,
     horizon: float | None = None,
+    warnings: bool = False,
     trust: bool = False,
 ) -> None:
     """Write the model as ONNX, preprocessing and interval included.
@@ -116,9 +117,10 @@ def export(
         output: The ONNX file to write.
         level: How often the interval should hold the capped RUL.
         horizon: Adds the output p_failure, the chance of failing within this time.
+        warnings: Adds the output warnings, with a bit for each kind of note that a row has.
         trust: Let the checkpoint run code of its own choice.
     """
-    console.facts(export_onnx(Predictor.load(ckpt_path, trust), output, level, horizon))
+    console.facts(export_onnx(Predictor.load(ckpt_path, trust), output, level, horizon, warnings))
     console.say(
         f"Wrote {output}. It takes unit [N] int64, time [N] float64 and "
         "readings [N, columns] float32."

@@ -25,6 +25,30 @@ def unwarp(warped: Tensor) -> Tensor:
     return BEND * (torch.exp(warped * math.log(1 + 1 / BEND)) - 1)
 
 
+def knot_times(device: torch.device) -> Tensor:
+    """[KNOTS + 1] Times from 0 to the cap, evenly spaced once warped."""
+    return unwarp(torch.linspace(0, 1, KNOTS + 1, device=device))
+
+
+def quantiles_of(survival: Tensor, *levels: float) -> list[Tensor]:
+    """The capped times [B] by which each of `levels` has failed, by `survival` at `knot_times`."""
+    survival = survival.clamp(1e-6, 1 - 1e-6)
+    # The log-odds of wear are straight in warped time, so few knots do for any width.
+    odds = torch.log(survival / (1 - survival))
+    fall = (odds[:, :-1] - odds[:, 1:]).clamp(min=1e-6)
+    times = []
+    for level in levels:
+        passed = ((odds[:, :-1] - math.log((1 - level) / level)) / fall).clamp(0, 1).mean(1)
+        times.append(torch.where(passed < 1, unwarp(passed), 1.0))
+    return times
+
+
+def mean_of(survival: Tensor) -> Tensor:
+    """[B] The capped mean, by `survival` at `knot_times`."""
+    times = knot_times(survival.device)
+    return ((survival[:, 1:] + survival[:, :-1]) * (times[1:] - times[:-1])).sum(1) / 2
+
+
 class FailureTime(NamedTuple):
     """B distributions. A unit fails by wear or without warning, whichever comes first.
 
@@ -47,14 +71,19 @@ class FailureTime(NamedTuple):
 
     def survival(self, times: Tensor) -> Tensor:
         """[B, n] The chance of outlasting each of `times`, which is [n] or [B, n]."""
-        return torch.sigmoid(self._margin(times)) * torch.exp(-self._rate() * times)
+        return self.log_survival(times).exp()
+
+    def log_survival(self, times: Tensor) -> Tensor:
+        """The logarithm of `survival`."""
+        margin = self._margin(times)
+        # This is the log-sigmoid, which ONNX would take from a sigmoid that has run to 0.
+        return -functional.softplus(-margin) - self._rate() * times
 
     def log_likelihood(self, time: Tensor, fails_then: Tensor) -> Tensor:
         """[B] Of failing at `time` [B] or, where not `fails_then`, of outlasting it."""
         reach = RESOLUTION * fails_then
         bounds = torch.stack([(time - reach).clamp(min=0), time + reach], 1)
-        log_survival = functional.logsigmoid(self._margin(bounds)) - self._rate() * bounds
-        before, after = log_survival.unbind(1)
+        before, after = self.log_survival(bounds).unbind(1)
         before = before * (time >= reach)  # a failure now includes all that lies below 0
         fails_between = -torch.expm1((after - before).clamp(max=-1e-7))
         return before + fails_then * fails_between.log()
@@ -65,21 +94,12 @@ class FailureTime(NamedTuple):
         # The middles of four equal stretches, after `time` itself.
         shares = (torch.arange(5, device=time.device) / 4 - 1 / 8).clamp(min=0)
         times = time[:, None] + left[:, None] * shares
-        log_survival = functional.logsigmoid(self._margin(times)) - self._rate() * times
+        log_survival = self.log_survival(times)
         return time + left * (log_survival[:, 1:] - log_survival[:, :1]).exp().mean(1)
 
     def quantiles(self, *levels: float) -> list[Tensor]:
         """For each of `levels`, the capped times [B] by which that share has failed."""
-        knots = torch.linspace(0, 1, KNOTS + 1, device=self.location.device)
-        survival = self.survival(unwarp(knots)).clamp(1e-6, 1 - 1e-6)
-        # The log-odds of wear are straight in warped time, so few knots do for any width.
-        odds = torch.log(survival / (1 - survival))
-        fall = (odds[:, :-1] - odds[:, 1:]).clamp(min=1e-6)
-        times = []
-        for level in levels:
-            passed = ((odds[:, :-1] - math.log((1 - level) / level)) / fall).clamp(0, 1).mean(1)
-            times.append(torch.where(passed < 1, unwarp(passed), 1.0))
-        return times
+        return quantiles_of(self.survival(knot_times(self.location.device)), *levels)
 
     def _margin(self, times: Tensor) -> Tensor:
         scale = self.log_scale.clamp(max=5).exp() + LEAST_SCALE

@@ -241,6 +241,8 @@ class WindowDataModule(SafeLoading, pl.LightningDataModule, ABC):
             history=self.history is not False,
             ages_known=bool(self.schema.time_is_age),
             spans=None if self.history is False else spans_for(self.median_life / cap),
+            screened=True,
+            running_when=self.schema.running_when,
         )
 
     def fit_preprocessor(self, split: Split) -> Preprocessor:
@@ -297,6 +299,7 @@ class WindowDataModule(SafeLoading, pl.LightningDataModule, ABC):
             "max_rul": self.max_rul,
             "thresholds": self.thresholds and list(self.thresholds),
             "history": self.history,
+            "running_when": getattr(self, "running_when", None),
         }
         for name, value in given.items():
             stored = getattr(trained, name)
@@ -339,7 +342,9 @@ class WindowDataModule(SafeLoading, pl.LightningDataModule, ABC):
         )
         preprocessor = request.preprocessor
         split = self.split_for(request)
-        fleet, _ = preprocessor.prepare_fleet(self.fleet.take(split.training), request.window)
+        lives = self.fleet.take(split.training)
+        prepared = preprocessor.prepare_fleet(lives, request.window)
+        fleet = prepared.fleet.take(prepared.fleet.life[prepared.given[lives.last]])  # last records
         augmenter = None
         if self.augmentation:
             augmenter = Augmenter(self.augmentation, fleet, preprocessor.spec, placement.device)

@@ -18,6 +18,7 @@ class EvaluationBatch(NamedTuple):
     """B of the held-out views."""
 
     windows: Tensor  # [B, T, C]
+    unread: Tensor  # [B, S] the time since each sensor's last reading
     numbers: Tensor  # [B] which views they are
     fold: Tensor  # [B] the member that predicts each
 
@@ -64,5 +65,6 @@ class EvaluationBatches:
                 index = self.placement.share(batch) if has_a_share else batch[:1]
                 views = self.held_out.views.select(index)
                 views = views._replace(row=views.row - start, first=views.first - start)
-                windows = past.windows(Views(*map(block.send, views)), self.window)
-                yield EvaluationBatch(windows, index, self.held_out.fold[index])
+                views = Views(*map(block.send, views))
+                windows = past.windows(views, self.window)
+                yield EvaluationBatch(windows, past.unread(views), index, self.held_out.fold[index])

@@ -41,6 +41,7 @@ class FleetDataModule(WindowDataModule):
         failed_when: str | None = None,
         run_to_failure: bool = False,
         overhaul_column: str | None = None,
+        running_when: str | None = None,
         sensors: list[str] | None = None,
         settings: list[str] | None = None,
         time_is_age: bool | None = None,
@@ -67,6 +68,8 @@ class FleetDataModule(WindowDataModule):
             failed_when: A limit on a reading, such as "capacity < 1.4".
             run_to_failure: Whether every unit failed at its last row.
             overhaul_column: 1 on the last row before a unit was made as new.
+            running_when: A limit that shows a machine to be running, such as "speed > 100". Null:
+                it stands still where half of its sensors have fallen towards 0.
             sensors: The columns to learn from. Null: all that can be used.
             settings: The columns that set the operating condition. Null: found by name or by their
                 effect.
@@ -96,6 +99,7 @@ class FleetDataModule(WindowDataModule):
         self.failed_when = failed_when
         self.run_to_failure = run_to_failure
         self.overhaul_column = overhaul_column
+        self.running_when = running_when
         self.sensors = sensors
         self.settings = settings
         self.time_is_age = time_is_age
@@ -112,6 +116,7 @@ class FleetDataModule(WindowDataModule):
         """The table, and what was decided in reading it."""
         given = Schema(
             run_to_failure=self.run_to_failure,
+            running_when=self.running_when,
             time_is_age=self.time_is_age,
             time_unit=self.time_unit,
             day_first=self.day_first,
@@ -160,6 +165,7 @@ class FleetDataModule(WindowDataModule):
         fleet = records.fleet(
             preprocessor.spec.columns, float(preprocessor.origin), records.rows_until_failure()
         )
+        fleet = preprocessor.failing_at_stops(fleet).until_failure()
         require(
             fleet.failed.any(),
             "No unit in the test table has a known failure. Add a RUL column to it.",

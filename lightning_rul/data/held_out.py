@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from lightning_rul.data.split import HELD_OUT, Split
-from lightning_rul.features.preprocessor import Preprocessor
+from lightning_rul.features.preprocessor import PreparedFleet, Preprocessor
 from lightning_rul.features.timing import Extent
 from lightning_rul.features.views import Views
 from lightning_rul.fleet import Fleet
@@ -30,6 +30,9 @@ class HeldOut:
     fleet: Fleet  # prepared
     views: Views
     extent: Extent
+    life: Tensor  # [M] of the raw fleet
+    rul: Tensor  # [M] the time left, uncapped; for a censored life, a lower bound
+    failed: Tensor  # [M] whether its life did
     is_whole: Tensor  # [M]
     stands_for: Tensor  # [M] the rows that each represents
     fold: Tensor  # [M] the member that predicts it; below 0 for all together
@@ -39,9 +42,9 @@ class HeldOut:
     def for_test(cls, fleet: Fleet, preprocessor: Preprocessor, window: int) -> "HeldOut":
         """Every row of the raw `fleet`."""
         rows = fleet.on_schedule().nonzero()[:, 0]
-        views = Views.whole(rows, fleet.position)
         fold = torch.full_like(fleet.lengths, HELD_OUT)
-        return cls._of(fleet, views, torch.ones(len(rows)), fold, preprocessor, window)
+        prepared = preprocessor.prepare_fleet(fleet, window)
+        return cls._of(fleet, prepared, rows, torch.ones(len(rows)), fold)
 
     @classmethod
     def for_validation(
@@ -58,13 +61,11 @@ class HeldOut:
         """
         lives = fleet.take(split.validation)
         rows, stands_for = sample_rows(lives, preprocessor.spec.max_rul)
-        whole = Views.whole(rows, lives.position)
-        cut = _cut(whole.select(slice(None, None, ROWS_PER_CUT)), preprocessor.spec.ages_known)
-        views = Views(*map(torch.cat, zip(whole, cut, strict=True)))
-        stands_for = torch.cat([stands_for, stands_for[::ROWS_PER_CUT]])
-        order = views.row.argsort(stable=True)
-        fold = split.fold[split.validation]
-        self = cls._of(lives, views.select(order), stands_for[order], fold, preprocessor, window)
+        with_copies, order = torch.cat([rows, rows[::ROWS_PER_CUT]]).sort(stable=True)
+        stands_for = torch.cat([stands_for, stands_for[::ROWS_PER_CUT]])[order]
+        prepared = preprocessor.prepare_fleet(lives, window)
+        self = cls._of(lives, prepared, with_copies, stands_for, split.fold[split.validation])
+        self = self._cut(order >= len(rows), prepared, preprocessor.spec.ages_known)
 
         age = (self.extent.age + preprocessor.origin.cpu()).numpy()
         by_age = torch.zeros(len(age))
@@ -73,37 +74,41 @@ class HeldOut:
             of_fold = self.fold == number
             expected = survival.expected_rul(age[of_fold.numpy()], preprocessor.spec.max_rul)
             by_age[of_fold] = torch.from_numpy(expected).float()
-        return replace(self, by_age=by_age, is_whole=order < len(rows))
+        return replace(self, by_age=by_age)
 
     @classmethod
     def _of(
-        cls,
-        fleet: Fleet,
-        views: Views,
-        stands_for: Tensor,
-        fold: Tensor,
-        preprocessor: Preprocessor,
-        window: int,
+        cls, fleet: Fleet, prepared: PreparedFleet, rows: Tensor, stands_for: Tensor, fold: Tensor
     ) -> "HeldOut":
-        on_device = fleet.to(preprocessor.origin.device)
-        timing = preprocessor.timing(on_device.age, on_device.position, window)
-        age, first_age = views.ages(timing.age.cpu())
-        sparseness = timing.sparseness.cpu()[views.row]
-        extent = Extent(age, first_age, views.row - views.first, sparseness)
-        prepared, given = preprocessor.prepare_fleet(fleet, window)
-        fold = fold[fleet.life[views.row]]
-        views = views._replace(row=given[views.row], first=given[views.first])
-        return cls(prepared, views, extent, torch.ones_like(views.as_new), stands_for, fold)
+        """The whole records at `rows` of the raw `fleet`, whose lives have the `fold`."""
+        life = fleet.life[rows]
+        return cls(
+            prepared.fleet,
+            Views.whole(prepared.given[rows], prepared.fleet.position),
+            prepared.extent.select(rows),
+            life,
+            fleet.rul[rows],
+            fleet.failed[life],
+            torch.ones_like(rows, dtype=torch.bool),
+            stands_for,
+            fold[life],
+        )
 
-    @property
-    def life(self) -> Tensor:
-        """[M] The life of each view."""
-        return self.fleet.life[self.views.row]
+    def _cut(self, is_cut: Tensor, prepared: PreparedFleet, ages_known: bool) -> "HeldOut":
+        """With only the last part of some records, which is mostly a short one."""
+        cuts = int(is_cut.sum())
+        share = torch.rand(cuts, generator=torch.Generator().manual_seed(0)).square()
+        position = self.extent.position.clone()
+        position[is_cut] = (share * (position[is_cut] + 1)).long()
+        as_new = torch.zeros_like(is_cut)
+        as_new[is_cut] = (torch.arange(cuts) % CUTS_PER_RENUMBERED == 0) | (not ages_known)
 
-    @property
-    def rul(self) -> Tensor:
-        """[M] The time left, uncapped; for a censored life, a lower bound."""
-        return self.fleet.rul[self.views.row]
+        real_rows = prepared.given.unique_consecutive()  # those that fill a gap start no record
+        first = real_rows[torch.searchsorted(real_rows, self.views.row) - position]
+        views = self.views._replace(first=first, as_new=as_new)
+        age, first_age = views.ages(self.fleet.age)
+        extent = self.extent._replace(age=age, first_age=first_age, position=position)
+        return replace(self, views=views, extent=extent, is_whole=~is_cut)
 
 
 def sample_rows(fleet: Fleet, cap: float) -> tuple[Tensor, Tensor]:
@@ -122,11 +127,3 @@ def sample_rows(fleet: Fleet, cap: float) -> tuple[Tensor, Tensor]:
         stands_for[rows] = stride
     rows = stands_for.nonzero()[:, 0]
     return rows, stands_for[rows]
-
-
-def _cut(views: Views, ages_known: bool) -> Views:
-    """These `views` with only the last part of their records, which is mostly a short one."""
-    kept = torch.rand(len(views.row), generator=torch.Generator().manual_seed(0)).square()
-    first = views.row - (kept * (views.row - views.first + 1)).long()
-    as_new = (torch.arange(len(first)) % CUTS_PER_RENUMBERED == 0) | (not ages_known)
-    return views._replace(first=first, as_new=as_new)

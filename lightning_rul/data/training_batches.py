@@ -118,6 +118,10 @@ class TrainingBatches:
             self.step += 1
             yield batch
 
+    def pool_for_faults(self) -> tuple[Pool, torch.Generator]:
+        """The lives that the fault model learns from, and a generator that no batch uses."""
+        return self._pool(0), self._generator(self.placement.device, 0, 2)
+
     def _draw(self, number: int, first_batch: int) -> Iterator[Batch]:
         """The batches of draw `number`, from `first_batch` on."""
         pool = self._pool(number * self._steps_per_draw // STEPS_PER_POOL)

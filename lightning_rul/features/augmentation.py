@@ -1,12 +1,13 @@
 """New records made from real ones. Each training sample gets changes of its own."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
 
 from lightning_rul.errors import require
 from lightning_rul.features import variation
+from lightning_rul.features.gaps import fill_between
 from lightning_rul.features.spec import FeatureSpec
 from lightning_rul.features.views import Disturbance, Past, Views
 from lightning_rul.fleet import Fleet
@@ -20,6 +21,7 @@ UPPER_LIMITS = {
     "renumber": 1,
     "thin": 1,
     "blur": 10,
+    "faults": 100,
 }
 MOST_THINNING = 12
 MOST_BLUR = 1.5
@@ -45,6 +47,8 @@ class Augmentation:
         blur: The noise added to every channel, for each sensor per failed life beyond one in six.
             A few lives cannot show which of many sensors matter, and noise makes a network average
             over them.
+        faults: Epochs for which the fault model learns from records with faults, before the main
+            network starts. With 0 there is none, and a faulty record can be predicted late.
     """
 
     stretch: float = 0.12
@@ -55,6 +59,7 @@ class Augmentation:
     renumber: float = 0.5
     thin: float = 0.1
     blur: float = 0.3
+    faults: float = 3.0
 
     def __post_init__(self) -> None:
         for name, limit in UPPER_LIMITS.items():
@@ -72,6 +77,8 @@ class Augmenter:
         self, settings: Augmentation, fleet: Fleet, spec: FeatureSpec, device: torch.device
     ) -> None:
         self.settings = settings
+        readings = fill_between(fleet.readings, fleet.age, fleet.position)
+        fleet = replace(fleet, readings=readings)
         spread = variation.unexplained_spread(fleet) if spec.spans else 0.0
         self.stretch = min(settings.stretch, spread)
         self.noise = settings.noise * variation.noise(fleet, settings.smoothing).to(device)
@@ -91,13 +98,20 @@ class Augmenter:
         as_new = is_cut & (renumber < self.renumber)
         return Views(rows, rows - rows_kept, as_new, stretch.double().exp())
 
-    def windows(self, past: Past, views: Views, window: int, generator: torch.Generator) -> Tensor:
-        """[B, window, C] The windows of `views`, with disturbed readings."""
-        samples = len(views.row)
+    def disturbance(self, samples: int, generator: torch.Generator) -> Disturbance:
+        """The offsets and the noise of so many `samples`."""
         thin, strength = torch.rand(2, samples, generator=generator, device=generator.device)
         thinning = MOST_THINNING ** (strength * (thin < self.settings.thin))
         offset = self.offset * _normal((samples, len(self.offset)), generator)
-        windows = past.windows(views, window, Disturbance(offset, self.noise, thinning, generator))
+        return Disturbance(offset, self.noise, thinning, generator)
+
+    def windows(self, past: Past, views: Views, window: int, generator: torch.Generator) -> Tensor:
+        """[B, window, C] The windows of `views`, with disturbed readings."""
+        disturbance = self.disturbance(len(views.row), generator)
+        return self.blurred(past.windows(views, window, disturbance), generator)
+
+    def blurred(self, windows: Tensor, generator: torch.Generator) -> Tensor:
+        """`windows`, changed in place."""
         if self.blur:
             windows.add_(_normal(windows.shape, generator), alpha=self.blur)
         return windows

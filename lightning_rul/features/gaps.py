@@ -30,8 +30,9 @@ def fill_gaps(z: Tensor, age: Tensor, position: Tensor, steps: Tensor) -> Filled
     later = is_given.cumsum(0) - is_given
     earlier = later - position[later].clamp(max=1)
     towards_earlier = (given[later] - row).double() / steps[later]
+    between = z[later] + (z[earlier] - z[later]) * towards_earlier.float()[:, None]
     return FilledRows(
-        z=z[later] + (z[earlier] - z[later]) * towards_earlier.float()[:, None],
+        z=torch.where(is_given[:, None] > 0, z[later], between),
         age=age[later] + (age[earlier] - age[later]) * towards_earlier,
         position=row - given[later - position[later]],
         given=given,
@@ -44,6 +45,40 @@ def fill_from_past(values: Tensor, position: Tensor) -> Tensor:
     if not torch.compiler.is_exporting() and known.all():
         return values
     return values.gather(0, latest_marked_row(known | (position == 0)[:, None]))
+
+
+def fill_between(values: Tensor, time: Tensor, position: Tensor) -> Tensor:
+    """Put each NaN in `values` [N, C] on the line between its life's values on either side.
+
+    With a value on one side only it repeats that, and with none it is 0.
+    """
+    known = ~values.isnan()
+    if not torch.compiler.is_exporting() and known.all():
+        return values
+    is_first = (position == 0)[:, None]
+    is_last = torch.cat([is_first[1:], is_first[:1]])
+    earlier = latest_marked_row(known | is_first)
+    later = values.shape[0] - 1 - latest_marked_row((known | is_last).flip(0)).flip(0)
+    before = values.gather(0, earlier)
+    after = values.gather(0, later)
+    share = (time[:, None] - time[earlier]) / (time[later] - time[earlier]).clamp(min=1e-12)
+    between = before + (after - before) * share.float()
+    one_side = torch.where(before.isnan(), after, before).nan_to_num()
+    return torch.where(between.isnan(), one_side, between)
+
+
+def previous_row(position: Tensor) -> Tensor:
+    """[N] The row before each one in its life; for a life's first row, that row itself."""
+    return torch.arange(position.shape[0], device=position.device) - position.clamp(max=1)
+
+
+def count_since(counted: Tensor, resets: Tensor, position: Tensor) -> Tensor:
+    """[N, C] How many rows are `counted` since the latest of `resets` in the same life."""
+    if not torch.compiler.is_exporting() and not counted.any():
+        return counted.long()
+    total = counted.long().cumsum(0)
+    start = latest_marked_row(resets | (position == 0)[:, None])
+    return total - (total - counted.long()).gather(0, start)
 
 
 def latest_marked_row(marked: Tensor) -> Tensor:

@@ -9,12 +9,14 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
+from lightning_rul.features.course import NEVER_READ, Course
+from lightning_rul.features.gaps import fill_between, latest_marked_row, previous_row
 from lightning_rul.features.views import LATE_START, Disturbance, Past, Views
 
 SPANS = (1 / 128, 1 / 32, 1 / 8, 1 / 4, 1 / 2, 1.0)  # of the cap
 BASELINE = 2  # the index of the span that is also the baseline's
 CLOCKS = 5
-LONGEST_STEP = 100  # caps. A longer gap would cost the other units' sums their precision.
+LONGEST_STEP = 20  # caps. A record starts anew after a longer gap.
 INSTANT = 1e-6  # of the cap: the weight of a row's own reading in its means
 SEARCH_HALVINGS = 24  # enough for 16 million rows in one life
 
@@ -34,7 +36,7 @@ class History(Past):
     """Each sensor's level, baseline, drift and slopes, and the record's clocks.
 
     Args:
-        z: [N, S] Z-scores.
+        z: [N, S] Z-scores; NaN where there is no reading.
         age: [N] Time since new, in multiples of the RUL cap, as are all times here.
         position: [N] Rows of the same life before this one.
         spans: Of the trailing means, rising. The whole record is one more.
@@ -55,53 +57,93 @@ class History(Past):
         self.spans = spans
         self.usual_gap = usual_gap
         self.scale = scale
-        row = torch.arange(z.shape[0], device=z.device)
-        before = row - position.clamp(max=1)
+        before = previous_row(position)
         # One clock runs through all lives, with a step of 1 from each to the next.
         step = (age - age[before]).clamp(max=LONGEST_STEP)
         self.clock = (step + (position == 0)).cumsum(0)
-        strips = (z + z.index_select(0, before)).T * (step / 2)
+        # The line joins a sensor's readings across those that it lacks.
+        self.line = z
+        self.last_read: Tensor | None = None  # [N, S] rows; -1 before a sensor's first reading
+        if torch.compiler.is_exporting() or z.isnan().any():
+            self.line = fill_between(z, self.clock, position)
+            latest = latest_marked_row(~z.isnan() | (position == 0)[:, None])
+            self.last_read = latest.masked_fill(z.gather(0, latest).isnan(), -1)
+        strips = (self.line + self.line.index_select(0, before)).T * (step / 2)
         self.area = strips.contiguous().cumsum(1).T.contiguous()  # float64: no unit blurs the next
 
     def channels(self, views: Views, disturbance: Disturbance | None = None) -> Tensor:
+        return self.channels_of(self.course(views), disturbance)
+
+    def course(self, views: Views) -> Course:
+        """The records that `views` pose as. No reading after a view's row has a part in it."""
         now = self.clock[views.row]
-        start = self.clock[views.first]
-        elapsed = now - start
-        limits = [torch.minimum(elapsed, span / views.stretch) for span in self.spans]
-        spans = torch.stack([*limits, elapsed])
-        baseline_span = spans[BASELINE]
+        elapsed = now - self.clock[views.first]
+        area_now = self.area.index_select(0, views.row)
+        stretch = views.stretch.float()[:, None]
+
+        def area(back: Tensor) -> Tensor:
+            start = now - torch.minimum(back / views.stretch, elapsed)
+            return (area_now - self._area_until(start, views)).float() * stretch
 
         reading = self.z.index_select(0, views.row)
-        areas = self._area_until(torch.cat([now - spans, (start + baseline_span)[None]]), views)
-        means = _mean(self.area.index_select(0, views.row) - areas[:-1], spans, reading)
-        means = torch.cat([reading[None], means])
-        baseline = _mean(areas[-1] - self.area.index_select(0, views.first), baseline_span, reading)
+        course = Course(
+            area,
+            reading,
+            self.unread(views),
+            length=(elapsed * views.stretch).float(),
+            first_age=views.ages(self.age)[1].float().clamp(min=0),
+            mean_gap=(elapsed / (views.row - views.first).clamp(min=1)).float(),
+            stretch=stretch[:, 0],
+        )
+        if self.last_read is None:
+            return course
+        # Since a sensor's last reading, its line leads to one that is still to come.
+        last_read = torch.maximum(self.last_read.index_select(0, views.row), views.first[:, None])
+        duration = (now[:, None] - self.clock[last_read]).float() * stretch
+        since = (area_now - self.area.gather(0, last_read)).float() * stretch
+        return course.held(duration, reading, since)
 
-        gaps = (views.row - views.first).float()
-        mean_gap = elapsed / gaps.clamp(min=1)
-        # A sparse record's first row comes late by chance, and then it has not missed the start.
-        excused = 2 * (mean_gap - self.usual_gap).float().clamp(min=0)
+    def unread(self, views: Views) -> Tensor:
+        if self.last_read is None:
+            return super().unread(views)
+        last_read = self.last_read.index_select(0, views.row)
+        since = self.clock[views.row][:, None] - self.clock[last_read.clamp(min=0)]
+        return since.float().masked_fill(last_read < 0, NEVER_READ)
+
+    def channels_of(self, course: Course, disturbance: Disturbance | None = None) -> Tensor:
+        """[B, C] The channels of a `course`."""
+        length = course.length
+        spans = torch.stack([*(length.clamp(max=span) for span in self.spans), length])
+        baseline_span = spans[BASELINE]
+        areas = course.area(torch.cat([spans, (length - baseline_span)[None]]))
+        means = torch.cat([course.reading[None], _mean(areas[:-1], spans, course.reading)])
+        baseline = _mean(areas[-2] - areas[-1], baseline_span, course.reading)
+
+        mean_gap = course.mean_gap
         if disturbance is not None:
-            rows = (spans / mean_gap.clamp(min=INSTANT)).float()
+            rows = spans / mean_gap.clamp(min=INSTANT)
             means += disturbance.of_means(torch.cat([torch.ones_like(rows[:1]), rows]))
             baseline += disturbance.of_means(rows[BASELINE][None])[0]
-            gaps = gaps / disturbance.thinning
             mean_gap = mean_gap * disturbance.thinning
 
         short_mean = means[2]
         levels = torch.stack([means[0], short_mean, baseline, short_mean - baseline])
         groups = torch.cat([levels, means[:-1] - means[1:]])
         of_sensors = self.scale(groups.transpose(0, 1).flatten(1))
-        return torch.cat([of_sensors, self._clocks(views, gaps, mean_gap, excused)], 1)
+        return torch.cat([of_sensors, self._clocks(course, mean_gap)], 1)
 
-    def _clocks(self, views: Views, gaps: Tensor, mean_gap: Tensor, excused: Tensor) -> Tensor:
+    def _clocks(self, course: Course, mean_gap: Tensor) -> Tensor:
         """[B, CLOCKS] The unit's age, and how late, short and sparse its record is."""
-        age, first_age = (values.float().clamp(min=0) for values in views.ages(self.age))
-        started_late = ((first_age - excused) / LATE_START).clamp(0.0, 1.0)
+        usual_gap = self.usual_gap.float()
+        # A sparse record's first row comes late by chance, and then it has not missed the start.
+        excused = 2 * (course.mean_gap - usual_gap).clamp(min=0)
+        started_late = ((course.first_age - excused) / LATE_START).clamp(0.0, 1.0)
+        # Rows that are denser than in training may well tell no more.
+        gaps = course.length / torch.maximum(mean_gap * course.stretch, usual_gap)
         shortness = (gaps + 1).rsqrt()
-        sparseness = (mean_gap / self.usual_gap).float().clamp(min=1).log() / 2
-        clocks = torch.stack([1.5 * age, 1.5 * first_age, started_late, shortness, sparseness], 1)
-        return 1.5 * clocks.asinh()
+        sparseness = (mean_gap / usual_gap).clamp(min=1).log() / 2
+        ages = 1.5 * (course.first_age + course.length), 1.5 * course.first_age
+        return 1.5 * torch.stack([*ages, started_late, shortness, sparseness], 1).asinh()
 
     def _area_until(self, times: Tensor, views: Views) -> Tensor:
         """[M, B, S] The running area at `times` [M, B], which lie within the views' records."""
@@ -110,8 +152,8 @@ class History(Past):
         before = before.flatten()
         beyond = times.flatten() - self.clock[before]
         share = beyond / (self.clock[after] - self.clock[before]).clamp(min=1e-12)
-        earlier = self.z.index_select(0, before)
-        rise = self.z.index_select(0, after) - earlier
+        earlier = self.line.index_select(0, before)
+        rise = self.line.index_select(0, after) - earlier
         strip = (earlier + rise * (share.float() / 2)[:, None]) * beyond.float()[:, None]
         return (self.area.index_select(0, before) + strip).view(*times.shape, self.z.shape[1])
 
@@ -129,4 +171,4 @@ class History(Past):
 
 def _mean(area: Tensor, span: Tensor, reading: Tensor) -> Tensor:
     """The mean from the `area` over `span`. Over no time at all, it is the `reading`."""
-    return (area.float() + INSTANT * reading) / (span.float() + INSTANT)[..., None]
+    return (area + INSTANT * reading) / (span + INSTANT)[..., None]

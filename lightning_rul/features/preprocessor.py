@@ -1,18 +1,19 @@
 """From raw readings to the network's channels: causal, fitted on training units, and in torch."""
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
 from lightning_rul.features.conditions import find_conditions
-from lightning_rul.features.gaps import FilledRows, fill_from_past, fill_gaps
-from lightning_rul.features.history import History
+from lightning_rul.features.gaps import fill_from_past, fill_gaps
+from lightning_rul.features.history import LONGEST_STEP, History
 from lightning_rul.features.row_history import RowHistory
 from lightning_rul.features.scaling import LINEAR_RANGE, ChannelScale, compress, robust_scale
+from lightning_rul.features.screen import Screen, Screened, stopped_rows
+from lightning_rul.features.selection import Selection, restart_after_gaps, select_rows
 from lightning_rul.features.spec import FeatureSpec
-from lightning_rul.features.timing import Spacing, Timing, measure_timing
+from lightning_rul.features.timing import Extent, Spacing, Timing, mean_gap, measure_timing
 from lightning_rul.features.views import Past, Views
 from lightning_rul.fleet import Fleet
 
@@ -20,27 +21,43 @@ FIT_ROWS = 200_000
 RANGE_ROWS = 20_000
 SCALE_ROWS = 10_000
 BLOCK_ROWS = 200_000
+LATEST_ROWS = 3
 
 
-class Unfamiliar(NamedTuple):
-    """What training did not see, in N rows."""
+class Judged(NamedTuple):
+    """N raw rows of S sensors, set against training."""
 
-    condition: Tensor  # [N]
-    outside: Tensor  # [N, sensors] readings outside the range of training
-    far_outside: Tensor  # [N, sensors]
+    z: Tensor  # [N, S] NaN where there is no reading
+    screened: Screened
+    unseen_condition: Tensor  # [N]
+    outside: Tensor  # [N, S] readings outside the range of training
+    far_outside: Tensor  # [N, S]
+    wild: Tensor  # [N, S] those of them that are left out
+
+
+class PreparedRows(NamedTuple):
+    """The M rows that the channels of N raw rows are made from."""
+
+    z: Tensor  # [M, S] NaN where there is no reading
+    age: Tensor  # [M] since new
+    position: Tensor  # [M] in its record
+    given: Tensor  # [N] for each raw row, the latest of the M
+    extent: Extent  # [N]
+    judged: Judged
 
 
 class PreparedFleet(NamedTuple):
-    """A fleet of z-scores, with ages since new."""
+    """A fleet of z-scores, with ages since new. Its lives are the records of the raw lives."""
 
     fleet: Fleet
-    given: Tensor  # [N] where the raw fleet's rows are in it
+    given: Tensor  # [N] for each raw row, the latest row of this fleet
+    extent: Extent  # [N]
 
 
 class Preprocessor(nn.Module):
     """Turns raw rows into channels, for training, evaluation, prediction and ONNX alike.
 
-    `prepare` scales the readings, and `past` then gives the channels of any view of those rows.
+    `prepare` screens and scales the readings, and `past` then gives the channels of any view.
     """
 
     setting_mean: Tensor  # [S]
@@ -70,20 +87,29 @@ class Preprocessor(nn.Module):
         self.register_buffer("highest", torch.zeros(sensors))
         self.register_buffer("origin", torch.zeros((), dtype=torch.float64))
         self.register_buffer("spacing", torch.ones(len(Spacing._fields), dtype=torch.float64))
+        self.screen = Screen(sensors, is_stored=spec.screened)
         if spec.spans:
             self.channel_scale = ChannelScale(spec.channels - spec.clocks)
 
     @classmethod
     def fit(cls, fleet: Fleet, spec: FeatureSpec, conditions: int | None) -> "Preprocessor":
         """Learn the scales of `fleet`, in that many `conditions` or in as many as it shows."""
-        rows = torch.randperm(len(fleet), generator=torch.Generator().manual_seed(0))[:FIT_ROWS]
+        screen = Screen(len(spec.sensors), is_stored=False)
+        if spec.screened:
+            screen = Screen.of(fleet, spec.sensors, spec.running_when)
+        sensors = fleet.column(spec.sensors)
+        stopped = stopped_rows(fleet.readings, fleet.columns, spec.running_when)
+        sensors = screen(sensors, fleet.position, stopped).without(sensors)
+        rows = torch.randperm(len(fleet), generator=torch.Generator().manual_seed(0))
+        rows = rows[screen.informs(sensors, fleet.position)[rows]][:FIT_ROWS]
         settings = fill_from_past(fleet.column(spec.settings), fleet.position)[rows]
-        sensors = fleet.column(spec.sensors)[rows]
+        sensors = sensors[rows]
         setting_mean, setting_gain = robust_scale(settings)
         standardised = ((settings - setting_mean) * setting_gain).nan_to_num()
         centres = torch.from_numpy(find_conditions(standardised.numpy(), conditions))
 
         self = cls(spec, len(centres))
+        self.screen = screen
         self.setting_mean = setting_mean
         self.setting_gain = setting_gain
         self.centres = centres
@@ -100,11 +126,8 @@ class Preprocessor(nn.Module):
         return self
 
     def _fit_channel_scale(self, fleet: Fleet) -> None:
-        generator = torch.Generator().manual_seed(0)
-        lives = torch.randperm(len(fleet.units), generator=generator)
-        lives = lives[: 1 + FIT_ROWS * len(lives) // len(fleet)]
-        sample = self.prepare_fleet(fleet.take(lives), window=1).fleet
-        rows = torch.randperm(len(sample), generator=generator)[:SCALE_ROWS]
+        sample = self.prepare_fleet(fleet.sample(FIT_ROWS), window=1).fleet
+        rows = torch.randperm(len(sample), generator=torch.Generator().manual_seed(0))[:SCALE_ROWS]
         history = self._history(sample.readings, sample.age, sample.position, nn.Identity())
         channels = history.channels(Views.whole(rows, sample.position))
         self.channel_scale.fit(channels[:, : -self.spec.clocks])
@@ -119,14 +142,73 @@ class Preprocessor(nn.Module):
         return Spacing(*self.spacing.unbind())
 
     def timing(self, age: Tensor, position: Tensor, window: int) -> Timing:
-        """When raw rows of these ages were taken, for a backbone that reads `window` rows."""
+        """How rows of these ages are spaced, for a backbone that reads `window` rows."""
         counts_rows = window > 1 or not self.spec.spans
-        return measure_timing(age - self.origin, position, self.row_spacing, counts_rows)
+        return measure_timing(age, position, self.row_spacing, counts_rows)
 
-    def prepare(self, readings: Tensor, timing: Timing) -> FilledRows:
-        """Z-scores from raw `readings` [N, spec.columns], with the gaps that `timing` divides."""
-        z = self.scale(readings, timing.position)
-        return fill_gaps(z, timing.age, timing.position, timing.steps)
+    def failing_at_stops(self, fleet: Fleet) -> Fleet:
+        """A raw `fleet` with each failure that is recorded during a stop moved to its start."""
+        idle = self.screen.idle_rows(fleet, self.spec.sensors, self.spec.running_when)
+        return fleet.failing_at_stops(idle)
+
+    def judge(self, readings: Tensor, position: Tensor) -> Judged:
+        """Scale raw `readings` [N, spec.columns], and find those that are none."""
+        sensors = readings[:, : len(self.spec.sensors)]
+        stopped = stopped_rows(readings, self.spec.columns, self.spec.running_when)
+        screened = self.screen(sensors, position, stopped)
+        settings = fill_from_past(readings[:, self.setting_columns], position)
+        distance, condition = self._nearest_condition(settings)
+        z = self._z_scores(sensors, condition)
+        excess = torch.maximum(self.lowest - z, z - self.highest)
+        excess = excess.masked_fill(screened.placeholder | screened.idle[:, None], 0)
+        span = self.highest - self.lowest
+        far_outside = excess > span.clamp(min=LINEAR_RANGE)
+        # A sensor that mostly rests, such as a count of errors, leaps by nature.
+        left_out = far_outside & self.screen.lively
+        # A value that stands still while the condition changes is far off, but tells of no damage.
+        stands = left_out & screened.repeated
+        return Judged(
+            z=compress(screened.without(z).masked_fill(left_out, torch.nan)),
+            screened=screened,
+            unseen_condition=(distance > 4 * self.reach + 0.01) & ~screened.idle,
+            outside=excess > 0.02 * span,
+            far_outside=far_outside & ~stands,
+            wild=left_out & ~stands,
+        )
+
+    def prepare(self, readings: Tensor, age: Tensor, position: Tensor, window: int) -> PreparedRows:
+        """The records in raw rows, for a backbone that reads `window` rows."""
+        judged, kept = self._select(readings, age, position)
+        age = (age - self.origin)[kept.rows]
+        first = torch.arange(age.shape[0], device=age.device) - kept.position
+        if self.spec.screened and not self.spec.ages_known:
+            age = age - age[first]
+        timing = self.timing(age, kept.position, window)
+        filled = fill_gaps(judged.z.index_select(0, kept.rows), age, kept.position, timing.steps)
+
+        # A wild value stays its sensor's latest until there is another.
+        is_wild = judged.wild.float().masked_fill(judged.z.isnan() & ~judged.wild, torch.nan)
+        is_wild = (fill_from_past(is_wild, position) > 0).any(1)
+        of_kept = (age, age[first], kept.position, self._sparseness(age, kept.position, timing))
+        age, first_age, rows_before, sparseness = (values[kept.latest] for values in of_kept)
+        extent = Extent(age, first_age, rows_before, sparseness, kept.unread, is_wild)
+        given = filled.given[kept.latest]
+        return PreparedRows(filled.z, filled.age, filled.position, given, extent, judged)
+
+    def _sparseness(self, age: Tensor, position: Tensor, timing: Timing) -> Tensor:
+        if not self.spec.screened:
+            return timing.sparseness
+        # Just after a long gap, the few rows since then carry all of its span.
+        latest = mean_gap(age, position, LATEST_ROWS) / self.row_spacing.widest
+        return torch.maximum(timing.sparseness, latest)
+
+    def _select(self, readings: Tensor, age: Tensor, position: Tensor) -> tuple[Judged, Selection]:
+        if self.spec.screened:  # such a gap comes from a wrong date, or ends what went before
+            position = restart_after_gaps(age, position, LONGEST_STEP * self.spec.max_rul)
+        judged = self.judge(readings, position)
+        sensors = readings[:, : len(self.spec.sensors)].masked_fill(judged.z.isnan(), torch.nan)
+        informs = self.screen.informs(sensors, position) | (not self.spec.screened)
+        return judged, select_rows(informs, judged.screened.idle, age, position)
 
     def past(self, z: Tensor, age: Tensor, position: Tensor) -> Past:
         """What gives the network's channels, from prepared rows."""
@@ -143,47 +225,29 @@ class Preprocessor(nn.Module):
 
     def prepare_fleet(self, fleet: Fleet, window: int) -> PreparedFleet:
         """`prepare` a whole raw fleet on the host, for a backbone that reads `window` rows."""
-        z = []
-        age = []
-        steps = []
+        parts = []
+        rows_before = 0
         for lives in fleet.blocks(BLOCK_ROWS):
             block = fleet.take(lives).to(self.origin.device)
-            timing = self.timing(block.age, block.position, window)
-            rows = self.prepare(block.column(self.spec.columns), timing)
-            z.append(rows.z.cpu())
-            age.append(rows.age.cpu())
-            steps.append(timing.steps.cpu())
-        given = torch.cat(steps).cumsum(0) - 1
-        prepared = replace(
-            fleet,
-            lengths=given[fleet.last] - given[fleet.first] + 1,
-            end=fleet.end - self.origin.cpu(),
-            age=torch.cat(age),
-            readings=torch.cat(z),
+            rows = self.prepare(block.column(self.spec.columns), block.age, block.position, window)
+            values = (rows.z, rows.age, rows.position, rows_before + rows.given, *rows.extent)
+            parts.append([each.cpu() for each in values])
+            rows_before += len(rows.z)
+        z, age, position, given, *extent = map(torch.cat, zip(*parts, strict=True))
+
+        first = (position == 0).nonzero()[:, 0]
+        first_raw = torch.searchsorted(given, first)
+        life = fleet.life[first_raw]
+        prepared = Fleet(
+            units=[fleet.units[index] for index in life.tolist()],
+            lengths=first.diff(append=torch.tensor([len(age)])),
+            end=fleet.end[life] - (fleet.age[first_raw] - age[first]),
+            failed=fleet.failed[life],
+            age=age,
+            readings=z,
             columns=list(self.spec.sensors),
         )
-        return PreparedFleet(prepared, given)
-
-    def scale(self, readings: Tensor, position: Tensor) -> Tensor:
-        """[N, sensors] Z-scores of raw `readings`. A missing one repeats the one before."""
-        _, condition = self._condition_of(readings, position)
-        z = self._z_scores(readings, condition)
-        return compress(fill_from_past(z, position).nan_to_num())
-
-    def unfamiliar(self, readings: Tensor, position: Tensor) -> Unfamiliar:
-        """What training did not see in raw `readings`."""
-        distance, condition = self._condition_of(readings, position)
-        z = self._z_scores(readings, condition)
-        excess = torch.maximum(self.lowest - z, z - self.highest)
-        span = self.highest - self.lowest
-        return Unfamiliar(
-            condition=distance > 4 * self.reach + 0.01,
-            outside=excess > 0.02 * span,
-            far_outside=excess > span.clamp(min=LINEAR_RANGE),
-        )
-
-    def _condition_of(self, readings: Tensor, position: Tensor) -> tuple[Tensor, Tensor]:
-        return self._nearest_condition(fill_from_past(readings[:, self.setting_columns], position))
+        return PreparedFleet(prepared, given, Extent(*extent))
 
     def _nearest_condition(self, settings: Tensor) -> tuple[Tensor, Tensor]:
         """The squared distance of raw `settings` [N, S] to the nearest condition, and its index."""
@@ -194,7 +258,6 @@ class Preprocessor(nn.Module):
         distance, index = (points[:, None] - self.centres).square().sum(2).min(1)
         return distance, index
 
-    def _z_scores(self, readings: Tensor, condition: Tensor) -> Tensor:
-        sensors = readings[:, : len(self.spec.sensors)]
+    def _z_scores(self, sensors: Tensor, condition: Tensor) -> Tensor:
         mean = self.mean.index_select(0, condition)
         return (sensors - mean) * self.gain.index_select(0, condition)

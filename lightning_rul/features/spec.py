@@ -23,11 +23,14 @@ class FeatureSpec:
     ages_known: bool = True
     # Of the history's trailing means, as shares of the cap. None: it counts rows, as in format 1.
     spans: Sequence[float] | None = None
+    screened: bool = False  # False in format 1, which takes every number for a reading
+    running_when: str | None = None  # names the input that is 0 while the machine stands still
 
     @property
     def columns(self) -> list[str]:
         """The raw columns that the model reads, in order."""
-        return list(dict.fromkeys([*self.sensors, *self.settings]))
+        running = [self.running_when] if self.running_when else []
+        return list(dict.fromkeys([*self.sensors, *self.settings, *running]))
 
     @property
     def clocks(self) -> int:

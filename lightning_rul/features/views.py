@@ -5,6 +5,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from lightning_rul.features.gaps import fill_from_past
+
 LATE_START = 0.04  # of the cap: the age from which a record has fully missed a unit's start
 
 
@@ -44,7 +46,7 @@ class Disturbance(NamedTuple):
     """How training changes the readings of B views, in z-scores."""
 
     offset: Tensor  # [B, S] added to every reading
-    noise: Tensor  # [S] the standard deviation of what is added to each reading
+    noise: Tensor  # [S] or [B, S]: the standard deviation of what is added to each reading
     thinning: Tensor  # [B] the record poses as one with that many times fewer rows
     generator: torch.Generator
 
@@ -59,7 +61,7 @@ class Disturbance(NamedTuple):
         """[M, B, S] What is added to M means of `rows` [M, B] readings, each within the next."""
         rows = (rows / self.thinning).clamp(min=1)
         new_rows = rows.diff(dim=0, prepend=torch.zeros_like(rows[:1])).clamp(min=0)
-        shape = (*rows.shape, len(self.noise))
+        shape = (*rows.shape, self.offset.shape[1])
         sums = torch.randn(shape, generator=self.generator, device=rows.device)
         sums *= new_rows.sqrt()[..., None]
         for index in range(1, len(sums)):  # torch's cumsum is slow along a short first axis
@@ -71,13 +73,13 @@ class Past:
     """Prepared rows, from which the channels of any view are read. These are the readings alone.
 
     Args:
-        z: [N, S] Z-scores.
+        z: [N, S] Z-scores; NaN where there is no reading. There the last one stands in, or 0.
         age: [N] Time since new, in multiples of the RUL cap.
         position: [N] Rows of the same life before this one.
     """
 
     def __init__(self, z: Tensor, age: Tensor, position: Tensor) -> None:
-        self.z = z
+        self.z = fill_from_past(z, position).nan_to_num()
         self.age = age
         self.position = position
 
@@ -87,6 +89,10 @@ class Past:
         if disturbance is None:
             return z
         return z + disturbance.of_means(torch.ones_like(z[None, :, 0]))[0]
+
+    def unread(self, views: Views) -> Tensor:
+        """[B, S] The time since each sensor's last reading, where the channels depend on it."""
+        return self.z.new_zeros(views.row.shape[0], self.z.shape[1])
 
     def windows(self, views: Views, window: int, disturbance: Disturbance | None = None) -> Tensor:
         """[B, window, C] The channels of each view's last rows."""

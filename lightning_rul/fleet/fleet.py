@@ -134,6 +134,35 @@ class Fleet:
             readings=self.readings.index_select(0, rows),
         )
 
+    def failing_at_stops(self, idle: Tensor) -> "Fleet":
+        """This fleet with each failure among `idle` [N] rows moved back to the last running one."""
+        if not idle.any():
+            return self
+        is_before = self.age <= self.end[self.life]
+
+        def latest(rows: Tensor) -> Tensor:
+            ages = self.age.where(rows & is_before, -torch.inf)
+            return torch.full_like(self.end, -torch.inf).scatter_reduce(0, self.life, ages, "amax")
+
+        last_run = latest(~idle)
+        # A failure beyond the record's end is one that a RUL column foretells.
+        in_stop = (latest(idle) > last_run) & (self.end <= self.age[self.last])
+        moves = self.failed & in_stop & last_run.isfinite()
+        return replace(self, end=torch.where(moves, last_run, self.end))
+
+    def until_failure(self) -> "Fleet":
+        """This fleet without the rows after a failure. A life keeps its first row."""
+        is_before = self.age <= self.end[self.life]
+        if is_before.all():
+            return self
+        keep = self.life[is_before].bincount(minlength=len(self.units)).clamp(min=1)
+        return self.take(torch.arange(len(self.units)), keep=keep)
+
+    def sample(self, rows: int) -> "Fleet":
+        """Whole lives with about so many `rows` in all, the same ones each time."""
+        lives = torch.randperm(len(self.units), generator=torch.Generator().manual_seed(0))
+        return self.take(lives[: 1 + rows * len(lives) // len(self)])
+
     def blocks(self, rows: int) -> Sequence[Tensor]:
         """Indices of consecutive lives, in groups of about `rows` rows."""
         block_of_life = (self.lengths.cumsum(0) - 1) // rows

@@ -40,6 +40,11 @@ class Survival(NamedTuple):
                 return age
         return self.ages[-1]
 
+    def mean_rate(self) -> float:
+        """The failures for each unit of time lived."""
+        lived = np.diff(self.ages, prepend=min(self.ages[0], 0)) @ np.array([1, *self.alive[:-1]])
+        return (1 - self.alive[-1]) / lived if lived > 0 else 0.0
+
     def expected_rul(self, age: np.ndarray, max_rul: float) -> np.ndarray:
         """The mean capped RUL of the units that reached `age`: the best guess from age alone.
 
@@ -49,7 +54,7 @@ class Survival(NamedTuple):
         ages = np.array([start, *self.ages])
         alive = np.array([1, *self.alive])
         time_lived = np.append(0, (np.diff(ages) * alive[:-1]).cumsum())
-        rate = max((1 - alive[-1]) / time_lived[-1], 1e-9 / max_rul)
+        rate = max(self.mean_rate(), 1e-9 / max_rul)
 
         age = np.minimum(age, ages[-1])
         beyond = np.maximum(age + max_rul - ages[-1], 0)

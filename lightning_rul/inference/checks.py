@@ -1,23 +1,15 @@
-"""Finding the warnings that a table's predictions call for."""
+"""The warnings of a table's predictions: those of its records, and those that need the table."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
-import torch
 
-from lightning_rul.data.windows import BLOCK_ROWS
 from lightning_rul.errors import UserError
-from lightning_rul.features.timing import (
-    FEW_ROWS,
-    MOST_STEPS,
-    RECENT_ROWS,
-    SPACING_TOLERANCE,
-    Timing,
-)
+from lightning_rul.features.timing import Extent
 from lightning_rul.fleet import Fleet
-from lightning_rul.inference.warnings import Code, PredictionWarning
+from lightning_rul.inference.record_checks import Flags
+from lightning_rul.inference.warnings import Code, PredictionWarning, of_columns
 from lightning_rul.model.calibration import Calibration, lives_needed
 from lightning_rul.model.checkpoint import Checkpoint
 from lightning_rul.model.network import RULNetwork
@@ -28,8 +20,6 @@ from lightning_rul.tables.timeline import seconds_since_first
 from lightning_rul.tables.values import is_dates
 
 STALE_AFTER = 0.2  # of the cap
-BLANK_ROWS = 3
-ROWS_TO_JUDGE_SPACING = 3
 
 Warnings = Iterator[PredictionWarning]
 
@@ -42,48 +32,31 @@ class Checks:
     network: RULNetwork
     records: Records
     fleet: Fleet
-    timing: Timing
     rows: np.ndarray
+    extent: Extent  # at those rows
+    flags: Flags  # at those rows
     level: float
 
     def warnings(self) -> list[PredictionWarning]:
         """Those that concern any row."""
         found = [
-            *self._readings(),
+            *self._flagged(),
             *self._columns(),
             *self._lives(),
             *self._calibration(),
-            *self._spacing(),
             *self._staleness(),
             *self._training(),
         ]
-        return [warning for warning in found if warning.rows.any()]
+        in_order = sorted(found, key=lambda warning: list(Code).index(warning.code))
+        return [warning for warning in in_order if warning.rows.any()]
 
-    def _readings(self) -> Warnings:
-        spec = self.network.spec
-        fleet = self.fleet
-        blocks = [
-            self.network.preprocessor.unfamiliar(fleet.readings[span], fleet.position[span])
-            for span in fleet.spans(BLOCK_ROWS)
-        ]
-        unseen, outside, far = (torch.cat(parts).numpy() for parts in zip(*blocks, strict=True))
-        yield PredictionWarning(Code.UNSEEN_CONDITION, self._within(spec.window, unseen))
-
-        # In an unseen condition, no reading can be judged.
-        outside &= ~unseen[:, None]
-        far &= ~unseen[:, None]
-        known = ~np.isnan(fleet.readings.numpy())
-        for index in np.flatnonzero(outside.any(0)).tolist():
-            is_wild = self._within(spec.window, far[:, index])
-            # In another unit of measure, a sensor can also stay just a little outside.
-            was_inside = self._within(RECENT_ROWS, known[:, index] & ~outside[:, index])
-            was_outside = self._within(RECENT_ROWS, outside[:, index])
-            stays_outside = was_outside & ~was_inside & (self._position >= FEW_ROWS)
-            sensor = spec.sensors[index]
-            yield PredictionWarning(Code.OUT_OF_RANGE, is_wild | stays_outside, sensor=sensor)
-        for index in np.flatnonzero(~known.all(0)).tolist():
-            is_blank = ~self._within(BLANK_ROWS, known[:, index])
-            yield PredictionWarning(Code.NO_RECENT_VALUE, is_blank, column=spec.columns[index])
+    def _flagged(self) -> Warnings:
+        few_rows = int(self.network.preprocessor.screen.few_rows)
+        for code, flags in self.flags.items():
+            if flags.dim() == 2:
+                yield from of_columns(code, flags.numpy(), self.network.spec.columns)
+            else:
+                yield PredictionWarning(code, flags.numpy(), count=few_rows)
 
     def _columns(self) -> Warnings:
         schema = self.records.schema
@@ -105,14 +78,13 @@ class Checks:
         last_unit_to_restart = np.maximum.accumulate(np.where(restarts, timeline.unit, -1))
         has_restarted = last_unit_to_restart[self.rows] == timeline.unit[self.rows]
         yield PredictionWarning(Code.TIME_RESTARTED, has_restarted)
-        yield PredictionWarning(Code.FEW_ROWS, self._position < FEW_ROWS, count=FEW_ROWS)
         life = self.fleet.life.numpy()[self.rows]
         has_failed = lives.failed[life] & (timeline.time[self.rows] >= lives.end[life])
         yield PredictionWarning(Code.FAILED, has_failed)
 
     def _calibration(self) -> Warnings:
         calibration = self.network.calibration
-        evidence = calibration.evidence_for(self.timing.extent(torch.from_numpy(self.rows))).numpy()
+        evidence = calibration.evidence_for(self.extent).numpy()
         needed = lives_needed(self.level)
         for count in np.unique(evidence[evidence < needed]):
             yield PredictionWarning(
@@ -125,17 +97,6 @@ class Checks:
             )
         if isinstance(calibration, Calibration) and calibration.sensor_share == 0:
             yield PredictionWarning(Code.AGE_ALONE, np.ones(len(self.rows), bool))
-
-    def _spacing(self) -> Warnings:
-        trained = self.network.preprocessor.row_spacing
-        dense = self.timing.recent_spacing < trained.narrowest / SPACING_TOLERANCE
-        sparse = self.timing.sparseness > SPACING_TOLERANCE
-        unusual = (sparse | dense).numpy()[self.rows]
-        can_judge = self._position >= ROWS_TO_JUDGE_SPACING
-        yield PredictionWarning(Code.UNUSUAL_SPACING, unusual & can_judge)
-        longest = max(MOST_STEPS * trained.usual, SPACING_TOLERANCE * trained.longest_gap)
-        is_long = (self.timing.gap > longest).numpy()
-        yield PredictionWarning(Code.LONG_GAP, self._within(len(self.fleet), is_long))
 
     def _staleness(self) -> Warnings:
         calendar = _calendar(self.records)
@@ -151,18 +112,6 @@ class Checks:
             yield PredictionWarning(Code.SIMULATED, every_row)
         if task := self.checkpoint.untrained_task:
             yield PredictionWarning(Code.UNTRAINED_TASK, every_row, task=task)
-
-    @cached_property
-    def _position(self) -> np.ndarray:
-        return self.fleet.position.numpy()[self.rows]
-
-    def _within(self, span: int, flags: np.ndarray) -> np.ndarray:
-        """Whether any of the `span` rows of the same life up to each prediction has its flag."""
-        if not flags.any():
-            return np.zeros(len(self.rows), bool)
-        total = flags.cumsum()
-        start = self.rows - np.minimum(self._position, span - 1)
-        return (total[self.rows] > total[start]) | flags[start]
 
 
 def _calendar(records: Records) -> np.ndarray | None:

@@ -1,6 +1,7 @@
 """Predictions from raw rows, with nothing but a checkpoint."""
 
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -9,17 +10,35 @@ from torch import Tensor
 
 from lightning_rul.common.cycles import HEALTH_STATES, LEVEL
 from lightning_rul.data.windows import BLOCK_ROWS, evaluation_batch_size
-from lightning_rul.features.timing import Timing
-from lightning_rul.features.views import Views
+from lightning_rul.features.timing import Extent
 from lightning_rul.fleet import Fleet
 from lightning_rul.inference.checks import Checks
 from lightning_rul.inference.predictions import Predictions
+from lightning_rul.inference.record_checks import Flags, record_flags, with_likely_faults
 from lightning_rul.inference.warnings import notes
-from lightning_rul.model.assessment import Assessment, Question, assess
+from lightning_rul.model.assessment import Assessment, Question, assess_rows
 from lightning_rul.model.checkpoint import Checkpoint
 from lightning_rul.tables.file_format import FileFormat
 from lightning_rul.tables.read import Records, read_records
 from lightning_rul.tables.sources import Source
+
+
+class Assessed(NamedTuple):
+    """What a network says of B rows, what that rests on, and what is doubtful about it."""
+
+    assessment: Assessment
+    extent: Extent
+    flags: Flags
+
+    @classmethod
+    def concatenate(cls, parts: list["Assessed"]) -> "Assessed":
+        """Several batches as one."""
+        assessments, extents, flags = zip(*parts, strict=True)
+        return cls(
+            Assessment.concatenate(list(assessments)),
+            Extent(*map(torch.cat, zip(*extents, strict=True))),
+            {code: torch.cat([part[code] for part in flags]) for code in flags[0]},
+        )
 
 
 class Predictor:
@@ -68,7 +87,9 @@ class Predictor:
 
     def fleet(self, records: Records) -> Fleet:
         """Every row of `records`, with this model's columns."""
-        return records.fleet(self.network.spec.columns, float(self.network.preprocessor.origin))
+        preprocessor = self.network.preprocessor
+        fleet = records.fleet(preprocessor.spec.columns, float(preprocessor.origin))
+        return preprocessor.failing_at_stops(fleet)
 
     def predictions(
         self, records: Records, fleet: Fleet, every_cycle: bool, question: Question
@@ -76,9 +97,10 @@ class Predictor:
         """The table of `predict`, with its warnings as data. `fleet` is that of `records`."""
         timeline = records.lives.timeline
         rows = np.arange(len(fleet)) if every_cycle else np.flatnonzero(timeline.is_latest)
-        timing = self.timing(fleet)
-        assessment = self.assess(fleet, timing, torch.from_numpy(rows), question)
-        checks = Checks(self.checkpoint, self.network, records, fleet, timing, rows, question.level)
+        assessment, extent, flags = self.assess(fleet, torch.from_numpy(rows), question)
+        checks = Checks(
+            self.checkpoint, self.network, records, fleet, rows, extent, flags, question.level
+        )
         warnings = checks.warnings()
         probabilities = assessment.health.numpy()
         columns = {
@@ -94,35 +116,36 @@ class Predictor:
         }
         return Predictions(pd.DataFrame(columns, copy=False), warnings)
 
-    def timing(self, fleet: Fleet) -> Timing:
-        """When the rows of the raw `fleet` were taken, set against training."""
-        return self.network.preprocessor.timing(fleet.age, fleet.position, self.network.window)
-
     @torch.inference_mode()
     def assess(
         self,
         fleet: Fleet,
-        timing: Timing,
         rows: Tensor,
         question: Question = Question(),
         fold: Tensor | None = None,
-    ) -> Assessment:
-        """What the network says at `rows` (ascending) of the raw `fleet` with this `timing`.
+    ) -> Assessed:
+        """What the network says at `rows` (ascending) of the raw `fleet`.
 
         Where `fold`, which has a value for each of `rows`, names a member, that one speaks alone.
         """
         network = self.network
-        parts = []
+        preprocessor = network.preprocessor
         # Filling the gaps adds rows, so a block of a sparse fleet starts with fewer.
-        for span in fleet.spans(BLOCK_ROWS * len(fleet) // int(timing.steps.sum())):
+        steps = preprocessor.timing(fleet.age, fleet.position, network.window).steps
+        parts = []
+        for span in fleet.spans(BLOCK_ROWS * len(fleet) // int(steps.sum())):
             first, stop = torch.searchsorted(rows, torch.tensor([span.start, span.stop])).tolist()
             if first == stop:
                 continue
-            prepared = network.preprocessor.prepare(fleet.readings[span], timing.select(span))
-            past = network.preprocessor.past(prepared.z, prepared.age, prepared.position)
+            raw = fleet.readings[span], fleet.age[span], fleet.position[span]
+            prepared = preprocessor.prepare(*raw, network.window)
+            past = preprocessor.past(prepared.z, prepared.age, prepared.position)
+            of_block = record_flags(network, *raw, prepared)
             for batch in torch.arange(first, stop).split(evaluation_batch_size(network.window)):
-                views = Views.whole(prepared.given[rows[batch] - span.start], prepared.position)
-                outputs = network(past.windows(views, network.window))
-                outputs = outputs.pooled(None if fold is None else fold[batch])
-                parts.append(assess(network, outputs, timing.extent(rows[batch]), question))
-        return Assessment.concatenate(parts)
+                chosen = rows[batch] - span.start
+                member = None if fold is None else fold[batch]
+                assessment = assess_rows(network, prepared, past, chosen, question, member)
+                flags = {code: values[chosen] for code, values in of_block.items()}
+                flags = with_likely_faults(flags, assessment)
+                parts.append(Assessed(assessment, prepared.extent.select(chosen), flags))
+        return Assessed.concatenate(parts)

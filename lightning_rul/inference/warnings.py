@@ -6,13 +6,23 @@ from typing import Any
 
 import numpy as np
 
+MOST_NAMED = 4  # columns in one note
+
 
 class Code(Enum):
     """Each kind of warning, with its text."""
 
     UNSEEN_CONDITION = "an operating condition that training did not see"
-    OUT_OF_RANGE = "{sensor} is outside the range of training"
+    OUT_OF_RANGE = "{column} is outside the range of training"
     NO_RECENT_VALUE = "no recent value of {column}"
+    WAS_EMPTY = "{column} was empty for a while"
+    FROZEN = "frozen values of {column} are left out"
+    PLACEHOLDER = "placeholders (such as 0 or -999) in {column} are left out"
+    IDLE = "the unit is not running, so this is as of its last running row"
+    SENSOR_DISAGREES = "{column} may read wrongly: it does not fit the rest of the record"
+    AGE_MISFITS = "its age does not fit its readings, as with a wrong counter or a very long life"
+    UNFLAGGED_REPAIR = "its readings look as if it was repaired, and no flag says so"
+    OTHER_PACE = "it wears at a pace unlike that of the units in training"
     CONSTANT_CHANGED = "{column} was always {value:g} in training"
     UNSEEN_CATEGORY = "a value of {column} that training did not see"
     TIME_RESTARTED = "its time starts again, so earlier rows count as another life"
@@ -39,6 +49,19 @@ class PredictionWarning:
 
     def __str__(self) -> str:
         return self.code.value.format(**self.values)
+
+
+def of_columns(code: Code, flags: np.ndarray, columns: Sequence[str]) -> list[PredictionWarning]:
+    """A warning for each column of `flags` [B, C], or one for all where many have the flag."""
+    counts = flags.sum(1)
+    many = counts > MOST_NAMED
+    warnings = [
+        PredictionWarning(code, counts == count, column=f"each of {count} columns")
+        for count in np.unique(counts[many])
+    ]
+    for index in np.flatnonzero(flags.any(0)).tolist():
+        warnings.append(PredictionWarning(code, flags[:, index] & ~many, column=columns[index]))
+    return warnings
 
 
 def notes(warnings: Sequence[PredictionWarning], count: int) -> np.ndarray:

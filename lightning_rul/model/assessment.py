@@ -8,8 +8,12 @@ from torch import Tensor
 from lightning_rul.common.cycles import LEVEL
 from lightning_rul.common.distribution import FailureTime
 from lightning_rul.errors import require
+from lightning_rul.features.preprocessor import PreparedRows
 from lightning_rul.features.timing import Extent
-from lightning_rul.model.calibration import check_level
+from lightning_rul.features.views import Past, Views
+from lightning_rul.model.calibration import Calibration, check_level
+from lightning_rul.model.doubt import weigh_doubts
+from lightning_rul.model.fault_model import Suspicion
 from lightning_rul.model.format_1 import Band
 from lightning_rul.model.network import Outputs, RULNetwork
 
@@ -49,55 +53,94 @@ class Assessment(NamedTuple):
     health: Tensor  # [B, 3] probabilities
     # [B] each: `p_failure` if a horizon was given, and whatever else the heads read.
     others: dict[str, Tensor]
+    rul_if_sound: Tensor  # [B] before any doubt about the record
+    looks_faulty: Tensor  # [B] more so than nearly any sound record
+    suspected: Tensor  # [B, O] the fault model's outputs
 
     @classmethod
     def concatenate(cls, parts: list["Assessment"]) -> "Assessment":
         """The assessments of several batches as one."""
-        *fixed, others = zip(*parts, strict=True)
-        rul, low, high, health = map(torch.cat, fixed)
-        joined = {name: torch.cat([part[name] for part in others]) for name in others[0]}
-        return cls(rul, low, high, health, joined)
+        fields = {}
+        for name, values in zip(cls._fields, zip(*parts, strict=True), strict=True):
+            if name != "others":
+                fields[name] = torch.cat(values)
+        others = {
+            name: torch.cat([part.others[name] for part in parts]) for name in parts[0].others
+        }
+        return cls(others=others, **fields)
+
+
+def assess_rows(
+    network: RULNetwork,
+    prepared: PreparedRows,
+    past: Past,
+    rows: Tensor,
+    question: Question,
+    fold: Tensor | None = None,
+) -> Assessment:
+    """What users get at `rows` of those that were `prepared`, whose `past` this is.
+
+    Where `fold`, which has a value for each of `rows`, names a member, that one speaks alone.
+    """
+    views = Views.whole(prepared.given[rows], prepared.position)
+    windows = past.windows(views, network.window)
+    suspected = network.suspect(windows, past.unread(views), fold)
+    outputs = network(windows).pooled(fold)
+    return assess(network, outputs, suspected, prepared.extent.select(rows), question)
 
 
 def assess(
     network: RULNetwork,
     outputs: Outputs,
+    suspected: Tensor,
     extent: Extent,
     question: Question = Question(),
     by_age: Tensor | None = None,
 ) -> Assessment:
     """What users get from `outputs` [B, ...], which rest on records of this `extent`.
 
-    `by_age` [B] replaces the stored RUL of age alone, for lives that helped to make that.
+    `suspected` has the fault model's outputs. `by_age` [B] replaces the stored RUL of age alone,
+    for lives that helped to make that.
     """
     values = network.read(outputs)
     cap = network.spec.max_rul
     rul = values.pop("rul").clamp(0.0, cap)
     health = values.pop("health", None)
+    rul_if_sound = rul
+    looks_faulty = torch.zeros_like(rul, dtype=torch.bool)
     calibration = network.calibration
     if isinstance(calibration, Band):
         assert health is not None
         low, high = calibration(rul / cap, extent, question.level)
     else:
-        by_age = calibration.by_age(extent.age) if by_age is None else by_age
-        mixed, distribution = calibration.mix(rul, network.distribution(outputs), by_age)
-        distribution = calibration.correct(distribution, extent)
+        rul_if_sound, distribution = _if_sound(network, calibration, rul, outputs, extent, by_age)
+        suspicion = Suspicion.of(suspected) if network.fault_model else None
+        verdict = weigh_doubts(rul_if_sound / cap, distribution, suspicion, extent, calibration)
+        rul, outlook, looks_faulty = verdict.rul * cap, verdict.outlook, verdict.looks_faulty
         tail = (1 - question.level) / 2
-        low, high, upper_quartile = distribution.quantiles(tail, 1 - tail, 0.75)
-        # Age must not lift the RUL of a unit whose sensors clearly show that it is about to fail.
-        limited = mixed.minimum(rul.maximum(upper_quartile * cap))
-        rul = torch.where(calibration.sensor_share > 0, limited, mixed)
+        low, high = outlook.quantiles(tail, 1 - tail)
         if health is None or "health" not in network.chosen_heads:
-            degrading, critical = (
-                _chance_within(distribution, time / cap) for time in network.spec.thresholds
-            )
+            degrading, critical = (outlook.chance_within(t / cap) for t in network.spec.thresholds)
             health = torch.stack([1 - degrading, (degrading - critical).clamp(min=0), critical], 1)
         if question.horizon is not None:
-            values = {"p_failure": _chance_within(distribution, question.horizon / cap)} | values
-    return Assessment(rul, (low * cap).minimum(rul), (high * cap).maximum(rul), health, values)
+            values = {"p_failure": outlook.chance_within(question.horizon / cap)} | values
+    low, high = (low * cap).minimum(rul), (high * cap).maximum(rul)
+    return Assessment(rul, low, high, health, values, rul_if_sound, looks_faulty, suspected)
 
 
-def _chance_within(distribution: FailureTime, time: float) -> Tensor:
-    return (
-        1 - distribution.survival(torch.full((1,), time, device=distribution.location.device))[:, 0]
-    )
+def _if_sound(
+    network: RULNetwork,
+    calibration: Calibration,
+    rul: Tensor,
+    outputs: Outputs,
+    extent: Extent,
+    by_age: Tensor | None,
+) -> tuple[Tensor, FailureTime]:
+    """The main network's RUL and distribution, calibrated, at the latest row with readings."""
+    by_age = calibration.by_age(extent.age) if by_age is None else by_age
+    mixed, distribution = calibration.mix(rul, network.distribution(outputs), by_age)
+    distribution = calibration.correct(distribution, extent)
+    (upper_quartile,) = distribution.quantiles(0.75)
+    # Age must not lift the RUL of a unit whose sensors clearly show that it is about to fail.
+    limited = mixed.minimum(rul.maximum(upper_quartile * network.spec.max_rul))
+    return torch.where(calibration.sensor_share > 0, limited, mixed), distribution

@@ -24,6 +24,8 @@ FAILURES_FOR_TEST = 9
 # No held-out life shows how much wider a record is that is k times sparser than all of training.
 # If all of the error came from noise it would be k ** 0.5, and half of that power is allowed for.
 SPARSENESS_POWER = 0.25
+SOUND_SHARES = (0.9, 0.99, 1.0)  # of the sound records, for the quantiles of their odds of a fault
+LEAST_ODDS = -5.0
 
 
 class Evidence(NamedTuple):
@@ -45,6 +47,8 @@ class Calibration(nn.Module):
     lives: Tensor  # that failed, among those that it was fitted to
     oldest: Tensor  # the last of the `AGES`, since new
     rul_by_age: Tensor  # [AGES]
+    base_rate: Tensor  # the fleet's failures per cap
+    sound_odds: Tensor  # [3] the fault model's log-odds at the `SOUND_SHARES`
 
     def __init__(self, max_rul: float) -> None:
         super().__init__()
@@ -54,6 +58,8 @@ class Calibration(nn.Module):
         self.register_buffer("lives", torch.zeros((), dtype=torch.int64))
         self.register_buffer("oldest", torch.ones((), dtype=torch.float64))
         self.register_buffer("rul_by_age", torch.zeros(AGES))
+        self.register_buffer("base_rate", torch.zeros(()))
+        self.register_buffer("sound_odds", torch.full((len(SOUND_SHARES),), math.inf))
 
     def fit_ages(self, survival: Survival, origin: float) -> None:
         """Store the RUL by age of this `survival`, in which a new unit has the age `origin`."""
@@ -61,6 +67,18 @@ class Calibration(nn.Module):
         ages = origin + np.linspace(0, oldest, AGES)
         self.oldest.fill_(oldest)
         self.rul_by_age.copy_(torch.from_numpy(survival.expected_rul(ages, self.max_rul)))
+        self.base_rate.fill_(survival.mean_rate() * self.max_rul)
+
+    def fit_suspicion(self, odds: Tensor) -> None:
+        """Learn how high the fault model's log-odds get for sound records that it has not met."""
+        self.sound_odds.copy_(odds.quantile(torch.tensor(SOUND_SHARES)).clamp(min=LEAST_ODDS))
+
+    def excess_odds(self, odds: Tensor) -> Tensor:
+        """[3, B] How far the log-odds exceed those of most, nearly all and all sound records.
+
+        A prediction by age alone has no use for them.
+        """
+        return (odds - self.sound_odds[:, None]).masked_fill(self.sensor_share == 0, -math.inf)
 
     def by_age(self, age: Tensor) -> Tensor:
         """[B] The RUL of units of this `age` since new, if nothing else is known."""
@@ -86,14 +104,17 @@ class Calibration(nn.Module):
         self.lives.fill_(evidence.lives)
 
     def correct(self, distribution: FailureTime, extent: Extent) -> FailureTime:
-        """`distribution` as the held-out lives corrected it, and wider the fewer they were."""
+        """`distribution` as the held-out lives corrected it, and widened."""
         covariates = self._covariates(distribution, extent)
-        corrected = _corrected(distribution, covariates, self.corrections)
+        return self.widen(_corrected(distribution, covariates, self.corrections), extent)
+
+    def widen(self, distribution: FailureTime, extent: Extent) -> FailureTime:
+        """`distribution`, wider where few lives failed and where a record is sparse."""
         # The variance of a new draw, where mean and spread come from n others, as Student has it.
         lives = self.lives.clamp(min=4)
         widening = torch.log((lives + 1) / (lives - 3)) / 2
         widening = widening + SPARSENESS_POWER * extent.sparseness.float().clamp(min=1.0).log()
-        return corrected._replace(log_scale=corrected.log_scale + widening)
+        return distribution._replace(log_scale=distribution.log_scale + widening)
 
     @property
     def least_evidence(self) -> int:

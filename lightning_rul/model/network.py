@@ -15,6 +15,7 @@ from lightning_rul.features.preprocessor import Preprocessor
 from lightning_rul.features.spec import FeatureSpec
 from lightning_rul.heads import FailureTimeHead, Head, HealthHead, PointHead
 from lightning_rul.model.calibration import Calibration
+from lightning_rul.model.fault_model import FaultModel
 from lightning_rul.model.format_1 import Band
 
 BackboneFactory = Callable[[int], nn.Module]
@@ -22,8 +23,9 @@ BackboneFactory = Callable[[int], nn.Module]
 TASKS = ("rul", "health")
 PROBE_WINDOWS = 2
 # The columns of a prediction. A head's other values must be named otherwise.
-RESERVED_NAMES = {"unit", "time", "rul_low", "rul_high", "p_failure", "note", "readings"} | {
-    f"p_{state}" for state in HEALTH_STATES
+RESERVED_NAMES = {
+    *("unit", "time", "rul_low", "rul_high", "p_failure", "note", "readings", "warnings"),
+    *(f"p_{state}" for state in HEALTH_STATES),
 }
 
 
@@ -43,7 +45,7 @@ class Outputs(NamedTuple):
 
 
 class RULNetwork(nn.Module):
-    """Preprocessor, backbone, heads and calibration.
+    """Preprocessor, backbone, heads, fault model and calibration.
 
     Args:
         preprocessor: Fitted to the training units.
@@ -84,6 +86,12 @@ class RULNetwork(nn.Module):
         self.health_head = layers["health"]
         self.calibration: Calibration | Band = Calibration(self.spec.max_rul)
         self.other_outputs = self._probe_heads(features.cpu())
+        self.fault_model = FaultModel(self.spec, self.members) if self.spec.spans else None
+
+    def main_parameters(self, prefix: str = "") -> dict[str, nn.Parameter]:
+        """By name, all but the fault model's, which trains by itself."""
+        apart = set(self.fault_model.parameters()) if self.fault_model else set()
+        return {name: each for name, each in self.named_parameters(prefix) if each not in apart}
 
     def forward(self, windows: Tensor, follower: str | None = None) -> Outputs:
         """Each member's outputs, in fp32: near 125, bf16 has steps of half a cycle.
@@ -93,6 +101,12 @@ class RULNetwork(nn.Module):
         features = self.backbone(windows).float()
         with torch.autocast(windows.device.type, enabled=False):
             return self._outputs(features if features.dim() == 3 else features[None], follower)
+
+    def suspect(self, windows: Tensor, unread: Tensor, fold: Tensor | None = None) -> Tensor:
+        """[B, O] The fault model's outputs, pooled as `Outputs` are; O is 0 if there is none."""
+        if self.fault_model is None:
+            return windows.new_zeros(windows.shape[0], 0)
+        return _pool(self.fault_model(self.fault_model.inputs(windows[:, -1], unread)), fold)
 
     def read(self, outputs: Outputs) -> dict[str, Tensor]:
         """What the heads read from their `outputs` [B, ...]. The RUL is not yet clamped."""

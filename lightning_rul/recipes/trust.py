@@ -21,7 +21,7 @@ TEXT_OPTIONS = frozenset(
         *("subset", "root", "table", "test_table", "sensors", "settings"),
         *("unit_column", "time_column", "rul_column", "failed_column", "overhaul_column"),
         "fold_column",
-        *("failed_when", "time_unit", "decimal", "sheet", "encoding"),
+        *("failed_when", "running_when", "time_unit", "decimal", "sheet", "encoding"),
         # the trainer
         *("devices", "max_time", "val_check_interval"),
         *("deterministic", "gradient_clip_algorithm"),

@@ -114,8 +114,7 @@ class Findings:
         rows = self.rows.iloc[index.numpy()]
         fold = self._fold[fleet.life[index]]
         if (fold >= 0).any():
-            timing = self.predictor.timing(fleet)
-            unseen = self.predictor.assess(fleet, timing, index, Question(self.level), fold)
+            unseen = self.predictor.assess(fleet, index, Question(self.level), fold).assessment
             rows = rows.assign(
                 rul=unseen.rul.numpy(),
                 rul_low=unseen.low.numpy(),
@@ -128,20 +127,21 @@ class Findings:
 
     @cached_property
     def influence(self) -> pd.Series:
-        """By sensor, how far the RUL moves on average when it is held at its training mean."""
+        """By sensor, how far the main network's RUL moves on average without its readings."""
         network = self.predictor.network
         lives = len(self.fleet.units)
         sampled_lives = min(INFLUENCE_LIVES, INFLUENCE_FLEET_ROWS * lives // len(self.fleet) + 1)
         fleet = self.fleet.take(_evenly_spread(lives, sampled_lives))
         rows = _evenly_spread(len(fleet), INFLUENCE_PREDICTIONS)
-        timing = self.predictor.timing(fleet)
-        rul = self.predictor.assess(fleet, timing, rows).rul
+        rul = self.predictor.assess(fleet, rows).assessment.rul_if_sound
         moves = {}
         for index, name in enumerate(network.spec.sensors):
             if name in network.spec.settings:  # without it, all others get the wrong scale
                 continue
             readings = fleet.readings.index_fill(1, torch.tensor(index), torch.nan)
-            without = self.predictor.assess(replace(fleet, readings=readings), timing, rows).rul
+            without = self.predictor.assess(
+                replace(fleet, readings=readings), rows
+            ).assessment.rul_if_sound
             moves[name] = float((without - rul).abs().mean())
         return pd.Series(moves, dtype=float).sort_values(ascending=False)
 

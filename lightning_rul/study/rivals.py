@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from importlib.util import find_spec
+from typing import Any
 
 import numpy as np
 import torch
@@ -24,6 +25,7 @@ Rival = Callable[[Fleet, Fleet, Preprocessor, int], Tensor]
 
 # Small randomised trees on a few of the features each. Ordinary ones learn single lives by heart.
 TREES = {
+    "objective": "l2",
     "learning_rate": 0.08,
     "num_leaves": 15,
     "feature_fraction": 0.3,
@@ -31,6 +33,7 @@ TREES = {
     "max_bin": 63,
     "verbose": -1,
 }
+FEWEST_TREES = 10
 MOST_TREES = 500
 PATIENCE = 30
 # The rows of one life are much alike, so a sample of them does.
@@ -49,30 +52,35 @@ def by_boosting(training: Fleet, tested: Fleet, preprocessor: Preprocessor, seed
     import lightgbm
 
     cap = preprocessor.spec.max_rul
-    weight = censoring_weights(
-        training.rul, training.failed[training.life], cap, training.on_schedule().double()
+    rows, weight = _labelled_sample(training, cap, seed)
+    samples = lightgbm.Dataset(
+        _channels(training, preprocessor)[rows.numpy()],
+        label=training.rul[rows].clamp(max=cap).numpy(),
+        weight=weight.numpy(),
+        free_raw_data=False,
     )
-    share = max(LEAST_ROWS, ROWS_PER_LIFE * len(training.units)) / len(training)
-    sampled = torch.rand(len(training), generator=torch.Generator().manual_seed(seed)) < share
-    used = sampled & (weight > 0)
-    inputs = _channels(training, preprocessor)
-    label = training.rul.clamp(max=cap)
-    validates = (deal_folds(training, 5, seed) == 0)[training.life]
-    settings = TREES | {
-        "min_data_in_leaf": max(2, min(100, int((used & ~validates).sum()) // 50)),
-        "num_threads": torch.get_num_threads(),
-        "seed": seed,
-    }
+    is_held_out = (deal_folds(training, 5, seed) == 0)[training.life[rows]].numpy()
+    split = np.flatnonzero(~is_held_out), np.flatnonzero(is_held_out)
+    leaf_size = int(np.clip(len(split[0]) // 50, 2, 100))
+    settings = TREES | {"min_data_in_leaf": leaf_size, "seed": seed}
+    settings["num_threads"] = torch.get_num_threads()
 
-    def rows(chosen: Tensor) -> "lightgbm.Dataset":
-        mask = chosen.numpy()
-        return lightgbm.Dataset(inputs[mask], label.numpy()[mask], weight=weight.numpy()[mask])
+    with_patience = settings | {"early_stopping_round": PATIENCE}
+    curves: dict[str, Any] = lightgbm.cv(with_patience, samples, MOST_TREES, folds=[split])
+    trees = max(FEWEST_TREES, len(curves["valid l2-mean"]))  # it ends at the best
+    rul = lightgbm.train(settings, samples, trees).predict(_channels(tested, preprocessor))
+    return torch.from_numpy(rul).float().clamp(0, cap)
 
-    stop = lightgbm.early_stopping(PATIENCE, verbose=False)
-    known = rows(used & ~validates)
-    trial = lightgbm.train(settings, known, MOST_TREES, [rows(used & validates)], callbacks=[stop])
-    model = lightgbm.train(settings, rows(used), max(10, trial.best_iteration))
-    return torch.from_numpy(model.predict(_channels(tested, preprocessor))).float().clamp(0, cap)
+
+def _labelled_sample(fleet: Fleet, cap: float, seed: int) -> tuple[Tensor, Tensor]:
+    """Some of the rows whose label is known, and the weights by which they stand for all."""
+    weight = censoring_weights(
+        fleet.rul, fleet.failed[fleet.life], cap, fleet.on_schedule().double()
+    )
+    wanted = max(LEAST_ROWS, ROWS_PER_LIFE * len(fleet.units))
+    draws = torch.rand(len(fleet), generator=torch.Generator().manual_seed(seed))
+    rows = ((draws < wanted / len(fleet)) & (weight > 0)).nonzero()[:, 0]
+    return rows, weight[rows]
 
 
 RIVALS: dict[str, Rival] = {"age": by_age, "lightgbm": by_boosting}
@@ -140,7 +148,7 @@ def _channels(fleet: Fleet, preprocessor: Preprocessor) -> np.ndarray:
     """[N, C] The channels at each row of the raw `fleet`."""
     parts = []
     for lives in fleet.blocks(BLOCK_ROWS):
-        block, given = preprocessor.prepare_fleet(fleet.take(lives), window=1)
+        block, given, _ = preprocessor.prepare_fleet(fleet.take(lives), window=1)
         past = preprocessor.past(block.readings, block.age, block.position)
         parts.append(past.channels(Views.whole(given, block.position)))
     return torch.cat(parts).numpy()

@@ -1,4 +1,4 @@
-"""Failure as a reading that crosses a limit, such as "capacity < 1.4"."""
+"""A reading against a limit, such as "capacity < 1.4" for failure."""
 
 import re
 from typing import NamedTuple
@@ -15,20 +15,19 @@ NUMBER = r"[-+]?\d*\.?\d+(?:[eE][-+]?\d+)?"
 
 
 class Limit(NamedTuple):
-    """The condition under which a unit has failed."""
+    """The condition under which a unit has failed, or is running."""
 
     column: str
     comparison: str
     value: float
 
     @classmethod
-    def parse(cls, failed_when: str) -> "Limit":
-        """The limit in a text like "capacity < 1.4"."""
-        match = re.fullmatch(rf"\s*(.+?)\s*([<>]=?)\s*({NUMBER})\s*", failed_when)
+    def parse(cls, text: str, option: str = "failed_when") -> "Limit":
+        """The limit in a text like "capacity < 1.4", which was given as `option`."""
+        match = re.fullmatch(rf"\s*(.+?)\s*([<>]=?)\s*({NUMBER})\s*", text)
         if match is None:
             raise UserError(
-                "data.failed_when must be like 'capacity < 1.4' or 'crack >= 20', "
-                f"not {failed_when!r}."
+                f"data.{option} must be like 'capacity < 1.4' or 'speed >= 20', not {text!r}."
             )
         return cls(match[1], match[2], float(match[3]))
 
@@ -37,11 +36,20 @@ class Limit(NamedTuple):
         readings = timeline.numbers(names.need(self.column, timeline.table.columns))
         return readings - self.value if "<" in self.comparison else self.value - readings
 
+    def is_met(self, margin: np.ndarray) -> np.ndarray:
+        """Whether the condition holds at each `margin`."""
+        return margin <= 0 if "=" in self.comparison else margin < 0
+
+    def as_input(self, timeline: Timeline) -> np.ndarray:
+        """[N] 1 where the condition holds, 0 where it does not, and NaN without a reading."""
+        margin = self.margin(timeline)
+        return np.where(np.isnan(margin), np.nan, self.is_met(margin))
+
     def is_down(self, margin: np.ndarray, new_margin: float) -> np.ndarray:
         """In one record: True from each crossing until the reading is as good as new again."""
         is_known = ~np.isnan(margin)
         known = margin[is_known]
-        beyond = known <= 0 if "=" in self.comparison else known < 0
+        beyond = self.is_met(known)
         beyond &= ~_glitches(known, beyond, new_margin)
         # Between the limit and a new unit's reading, a unit stays as it was.
         decides = beyond | (known > RENEWED * new_margin)

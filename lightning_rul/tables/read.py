@@ -10,9 +10,11 @@ import numpy as np
 import pandas as pd
 import torch
 
+from lightning_rul.errors import require
 from lightning_rul.fleet import Fleet
 from lightning_rul.tables import names
 from lightning_rul.tables.file_format import FileFormat
+from lightning_rul.tables.limits import Limit
 from lightning_rul.tables.lives import Lives, find_lives
 from lightning_rul.tables.readings import read_inputs
 from lightning_rul.tables.schema import Schema
@@ -53,21 +55,27 @@ class Records:
         life = (lives.starts.cumsum() - 1)[rows]
         time_is_age = timeline.starts[first] & bool(self.schema.time_is_age)
         shift = np.where(time_is_age, 0, timeline.time[first] - origin)
-        if inputs:
-            readings = read_inputs(
-                timeline.table, timeline.rows[rows], inputs, self.schema.categories
-            )
-        else:
-            readings = np.empty((len(rows), 0), np.float32)
         return Fleet(
             units=[timeline.units[unit] for unit in timeline.unit[first]],
             lengths=torch.from_numpy(np.bincount(life)),
             end=torch.from_numpy(lives.end - shift),
             failed=torch.from_numpy(lives.failed.copy()),
             age=torch.from_numpy(timeline.time[rows] - shift[life]),
-            readings=torch.from_numpy(readings),
+            readings=torch.from_numpy(self._readings(inputs, rows)),
             columns=inputs,
         )
+
+    def _readings(self, inputs: list[str], rows: np.ndarray) -> np.ndarray:
+        """[rows, inputs] The input that is named like `running_when` says where that holds."""
+        timeline = self.lives.timeline
+        running_when = self.schema.running_when
+        if running_when in inputs:
+            others = self._readings([name for name in inputs if name != running_when], rows)
+            runs = Limit.parse(running_when, "running_when").as_input(timeline)[rows]
+            return np.insert(others, inputs.index(running_when), runs, axis=1)
+        if not inputs:
+            return np.empty((len(rows), 0), np.float32)
+        return read_inputs(timeline.table, timeline.rows[rows], inputs, self.schema.categories)
 
 
 def read_records(source: Source, form: FileFormat, schema: Schema, labels: bool) -> Records:
@@ -84,10 +92,18 @@ def read_records(source: Source, form: FileFormat, schema: Schema, labels: bool)
         day_first=schema.day_first if form.day_first is None else form.day_first,
         run_to_failure=False,  # that was the user's word on the training table alone
     )
+    failed_column = schema.failed_column or "failed"
     schema = _with_label_columns(columns_of(table), schema, labels)
     timeline = read_timeline(table, schema)
     if schema.rul_column and np.isnan(timeline.numbers(schema.rul_column)).all():
         schema = replace(schema, rul_column=None)  # an empty column holds no labels
+    require(
+        not schema.has_repairs or schema.failed_column or schema.rul_column,
+        "The model was trained on machines that were repaired after their failures, and this table "
+        f"cannot show a repair. Add the column {failed_column}, with 1 on each row at which a "
+        "machine failed and else 0. If each machine's rows begin after its last repair, it is 0 "
+        "throughout.",
+    )
     return Records(find_lives(timeline, schema), schema)
 
 
@@ -121,7 +137,8 @@ def _time_column(table: pd.DataFrame, schema: Schema, given: str | None) -> str:
 
 
 def _with_label_columns(columns: list[str], schema: Schema, labels: bool) -> Schema:
-    failed = _counterpart("failed", schema.failed_column, columns)
+    trained = schema.failed_column or ("failed" if schema.has_repairs else None)
+    failed = _counterpart("failed", trained, columns)
     if labels:
         rul = _counterpart("rul", schema.rul_column, columns)
         if not (rul or failed):

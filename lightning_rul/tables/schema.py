@@ -25,6 +25,9 @@ class Schema:
     failed_when: str | None = None
     overhaul_column: str | None = None
     run_to_failure: bool = False
+    running_when: str | None = None
+    # Whether some life followed a failure with nothing but a label to show it.
+    has_repairs: bool = False
     time_is_age: bool | None = None
     time_unit: TimeUnit | None = None  # of dates and durations; None for plain numbers
     day_first: bool | None = None

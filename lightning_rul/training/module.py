@@ -211,7 +211,7 @@ class DualTaskModule(NetworkModule):
 
     def configure_optimizers(self) -> Any:
         """The optimiser and its schedule. A balancer's parameters get no weight decay."""
-        optimizer = self.make_optimizer(self.network.parameters())
+        optimizer = self.make_optimizer(list(self.network.main_parameters().values()))
         if learnt := list(self.balancer.parameters()):
             group = optimizer.param_groups[0] | {"params": learnt, "weight_decay": 0.0}
             optimizer.add_param_group(group)

@@ -14,6 +14,7 @@ from lightning_rul.common.loading import SafeLoading, open_verified
 from lightning_rul.data.datamodule import WindowDataModule
 from lightning_rul.data.evaluation_batches import EvaluationBatch, EvaluationBatches
 from lightning_rul.data.provenance import DataRequest, Provenance
+from lightning_rul.data.training_batches import TrainingBatches
 from lightning_rul.errors import UserError, require
 from lightning_rul.features.preprocessor import Preprocessor
 from lightning_rul.heads import Head
@@ -29,6 +30,7 @@ from lightning_rul.model.network import (
 )
 from lightning_rul.training import scoring
 from lightning_rul.training.checkpoint_io import AtomicCheckpointIO
+from lightning_rul.training.fault_training import train_fault_model
 
 PRECISIONS = ("32-true", "bf16-mixed", "16-mixed")
 UNFAMILIAR_SHARE = 0.05  # of a fleet's rows, above which a scaling does not suit it
@@ -124,13 +126,15 @@ class NetworkModule(SafeLoading, pl.LightningModule):
     def _prepare_fine_tuning(self, data: WindowDataModule) -> None:
         spec = self.network.spec
         fleet = data.fleet.take(data.split_for(self.data_request).training)
+        if self.network.fault_model is not None:
+            self.network.fault_model.is_trained.fill_(False)
         if self.rescale:
             self.network.preprocessor = Preprocessor.fit(fleet, spec, data.conditions)
             return
         preprocessor = self.network.preprocessor
         preprocessor.fit_spacing(fleet)  # the network is about to learn this one
-        unfamiliar = preprocessor.unfamiliar(fleet.column(spec.columns), fleet.position)
-        share = (unfamiliar.condition | unfamiliar.far_outside.any(1)).float().mean()
+        judged = preprocessor.judge(fleet.column(spec.columns), fleet.position)
+        share = (judged.unseen_condition | judged.far_outside.any(1)).float().mean()
         require(
             share < UNFAMILIAR_SHARE,
             f"{share:.0%} of the rows of {data.label} have conditions or readings that the "
@@ -157,6 +161,14 @@ class NetworkModule(SafeLoading, pl.LightningModule):
         split = self.data.split_for(self.data_request)
         self.provenance = self.data.provenance(split, self.network.spec)
         check_horizon(self.rule.horizon, self.network.spec.max_rul)
+
+    def on_train_start(self) -> None:
+        """Train the fault model, unless a checkpoint has brought it."""
+        fault_model = self.network.fault_model
+        batches = self.trainer.train_dataloader
+        if fault_model is not None and not fault_model.is_trained:
+            assert isinstance(batches, TrainingBatches)
+            train_fault_model(fault_model, batches)
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         """Add what it takes to predict from raw rows, and to find the data again."""
@@ -194,8 +206,9 @@ class NetworkModule(SafeLoading, pl.LightningModule):
         """Predict in fp32, as `Predictor` does, so that scores and intervals hold for it."""
         with torch.autocast(self.device.type, enabled=False):
             # Pooling also copies the outputs, which a CUDA graph would overwrite.
-            outputs = self.network(batch.windows).pooled(batch.fold)
-        self._held_out_outputs.append(scoring.ViewOutputs(batch.numbers, *outputs))
+            rul, health = self.network(batch.windows).pooled(batch.fold)
+            suspected = self.network.suspect(batch.windows, batch.unread, batch.fold)
+        self._held_out_outputs.append(scoring.ViewOutputs(batch.numbers, rul, health, suspected))
 
     def test_step(self, batch: EvaluationBatch) -> None:
         """Predict, as in validation."""

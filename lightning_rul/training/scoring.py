@@ -12,6 +12,7 @@ from lightning_rul.metrics import MaintenanceRule, Outcomes
 from lightning_rul.metrics.censoring import censoring_weights
 from lightning_rul.model.assessment import Question, assess
 from lightning_rul.model.calibration import Calibration, Evidence, sensor_share
+from lightning_rul.model.fault_model import Suspicion
 from lightning_rul.model.format_1 import Band
 from lightning_rul.model.network import Outputs, RULNetwork
 
@@ -22,6 +23,7 @@ class ViewOutputs(NamedTuple):
     numbers: Tensor
     rul: Tensor
     health: Tensor
+    suspected: Tensor  # the fault model's
 
     def select(self, index: Tensor) -> "ViewOutputs":
         """Those at `index`."""
@@ -56,8 +58,9 @@ def calibrate(
     rul = network.read(outputs)["rul"].clamp(0, cap)
     by_age = held_out.by_age[numbers]
     life = held_out.life[numbers]
-    left = held_out.rul[numbers]
-    failed = held_out.fleet.failed[life]
+    extent = held_out.extent.select(numbers)
+    left = held_out.rul[numbers] + extent.unread.float()  # from the row that the outputs are of
+    failed = held_out.failed[numbers]
     stands_for = held_out.stands_for[numbers]
 
     calibration = Calibration(cap)
@@ -74,7 +77,9 @@ def calibrate(
     _, distribution = calibration.mix(rul, network.distribution(outputs), by_age)
     time = (left / cap).clamp(max=1)
     evidence = Evidence(time, failed & (time < 1), stands_for, failures)
-    calibration.fit(distribution, held_out.extent.select(numbers), evidence)
+    calibration.fit(distribution, extent, evidence)
+    if network.fault_model is not None and network.fault_model.is_trained:
+        calibration.fit_suspicion(Suspicion.of(gathered.suspected).odds[held_out.is_whole[numbers]])
     return calibration
 
 
@@ -93,6 +98,7 @@ def compare(
     assessment = assess(
         network,
         whole.outputs(device),
+        whole.suspected.to(device),
         extent,
         question,
         None if by_age is None else by_age.to(device),
@@ -105,7 +111,7 @@ def compare(
         critical=spec.critical_rul,
         life=life,
         rul=truth,
-        failed=held_out.fleet.failed[life],
+        failed=held_out.failed[numbers],
         health=spec.health(truth),
         prediction=assessment.rul.cpu(),
         low=assessment.low.cpu(),

@@ -4,8 +4,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
+import torch
 
 from lightning_rul.errors import require
+from lightning_rul.features.screen import Screen
 from lightning_rul.fleet import Fleet
 from lightning_rul.tables.infer import labels, time
 from lightning_rul.tables.infer.columns import choose_columns
@@ -32,6 +34,7 @@ class TrainingTable:
     rul_cap: float | None
     copied_rows: int
     rows_after_failure: int
+    idle_rows: int
 
 
 def infer_schema(
@@ -48,19 +51,26 @@ def infer_schema(
     columns = choose_columns(records, lives_alone, rows, sensors, settings)
     schema = replace(records.schema, categories=columns.categories, constants=columns.constants)
     inputs = inputs_of(columns.kept, schema.categories)
-    fleet = Records(records.lives, schema).fleet(inputs, origin, rows)
+    state = [schema.running_when] if schema.running_when else []
+    fleet = Records(records.lives, schema).fleet(inputs + state, origin, rows)
+    sensor_inputs = inputs_of(columns.sensors, schema.categories) or inputs
+    screen = Screen.of(fleet, sensor_inputs, schema.running_when)
+    idle = screen.idle_rows(fleet, sensor_inputs, schema.running_when)
+    _refuse_standstill(idle, schema)
     setting_inputs = inputs_of(columns.settings, schema.categories)
     if settings is None and not setting_inputs:
-        setting_inputs = hidden_settings(fleet)
+        running = fleet.column(inputs).masked_fill(idle[:, None], torch.nan)
+        setting_inputs = hidden_settings(replace(fleet, readings=running, columns=inputs))
     return TrainingTable(
         schema=schema,
-        fleet=fleet,
-        sensors=inputs_of(columns.sensors, schema.categories) or inputs,
+        fleet=fleet.failing_at_stops(idle).until_failure(),
+        sensors=sensor_inputs,
         settings=setting_inputs,
         left_out=columns.left_out,
         rul_cap=records.lives.rul_cap,
         copied_rows=len(table) - len(timeline.rows),
         rows_after_failure=len(timeline.rows) - len(rows),
+        idle_rows=int(idle.sum()),
     )
 
 
@@ -76,7 +86,11 @@ def _infer_lives(table: pd.DataFrame, given: Schema) -> Records:
     labels.refuse_unlikely_labels(lives, schema)
     if schema.time_is_age is None:
         schema = replace(schema, time_is_age=time.is_age(timeline, schema))
-    return Records(lives, schema)
+    return Records(lives, replace(schema, has_repairs=labels.has_repairs(lives, schema)))
+
+
+def _refuse_standstill(idle: torch.Tensor, schema: Schema) -> None:
+    require(not idle.all(), f"No row has {schema.running_when}. Check data.running_when.")
 
 
 def _refuse_long_lives(fleet: Fleet) -> None:

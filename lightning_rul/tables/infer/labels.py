@@ -8,7 +8,7 @@ import pandas as pd
 from lightning_rul.errors import UserError, require
 from lightning_rul.tables import names
 from lightning_rul.tables.limits import Limit
-from lightning_rul.tables.lives import Lives, first_and_last
+from lightning_rul.tables.lives import Lives, find_lives, first_and_last
 from lightning_rul.tables.schema import Schema
 from lightning_rul.tables.sources import columns_of
 from lightning_rul.tables.timeline import Timeline
@@ -54,6 +54,14 @@ def new_margin(timeline: Timeline, failed_when: str) -> float:
         "Check the comparison.",
     )
     return float(margin)
+
+
+def has_repairs(lives: Lives, schema: Schema) -> bool:
+    """Whether a table without its failed or RUL column would join some of these lives."""
+    if not (schema.failed_column or schema.rul_column):
+        return False
+    without_labels = replace(schema, failed_column=None, rul_column=None)
+    return bool((lives.starts != find_lives(lives.timeline, without_labels).starts).any())
 
 
 def refuse_unlikely_labels(lives: Lives, schema: Schema) -> None:

@@ -36,6 +36,7 @@ def decisions_as_options(table: TrainingTable) -> dict[str, Any]:
         "failed_when": schema.failed_when,
         "run_to_failure": schema.run_to_failure or None,
         "overhaul_column": schema.overhaul_column,
+        "running_when": schema.running_when,
         "sensors": _columns_behind(table.sensors, schema),
         "settings": _columns_behind(table.settings, schema),
     }
@@ -75,8 +76,9 @@ def _remarks(table: TrainingTable) -> list[str]:
     counts = {
         "exact copies of rows count once": table.copied_rows,
         "rows after a failure are not used": table.rows_after_failure,
+        "rows of machines at rest are left out": table.idle_rows,
     }
     for name, readings in zip(table.fleet.columns, table.fleet.readings.T, strict=True):
         missing = int(readings.isnan().sum())
-        counts[f"cells of {name} hold no value and repeat the one before"] = missing
+        counts[f"cells of {name} hold no value"] = missing
     return [f"{count:,} {what}" for what, count in counts.items() if count]
