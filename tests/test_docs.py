@@ -50,7 +50,7 @@ def stand_ins(tmp_path, monkeypatch):
     history.to_csv("pumps.csv", index=False)
     history.to_excel("pumps.xlsx", index=False)
     today.to_csv("today.csv", index=False)
-    return {"history": history, "today": today, "table": today}
+    return {"history": history, "today": today, "table": history}
 
 
 def slurm_on_this_machine(runs, parameters, logs):
