@@ -56,6 +56,7 @@ def whole_record_cases(table: pd.DataFrame, failed: pd.DataFrame, network: RULNe
     has_conditions = len(network.preprocessor.centres) > 1
     yield "rows 4 times denser", change.denser(table, 4, settings if has_conditions else [])
     yield "a gap of 60 cycles", table[~back.between(10, 69)]
+    yield "10 sensors stuck for 60 rows", change.frozen(table, sensors[:10], 60)
     mixed = change.frozen(change.healthy_first(table, 100), sensors[:3], 30)
     yield "100 more cycles, 3 sensors stuck", mixed.assign(cycle=mixed["cycle"] + 300)
 
@@ -129,6 +130,8 @@ def pump_cases(table: pd.DataFrame) -> Cases:
     low = vibration.mask(back < 60, 0.75 * vibration)
     yield "vibration 25% low for 60 days", table.assign(vibration=low)
     yield "vibration always 25% low", table.assign(vibration=0.75 * vibration)
+    all_low = {name: 0.8 * table[name] for name in pumps.SENSORS}
+    yield "all always 20% low", table.assign(**all_low)
     running = table[table.groupby("unit")["rul"].transform("last") > 0]
     last = running[change.rows_back(running) == 0]
     idle = [last.assign(date=last["date"] + pd.Timedelta(days=days)) for days in (1, 2, 3)]

@@ -77,7 +77,7 @@ def test_calibration_finds_the_true_distribution_from_censored_lives(wild_rows):
         lives=int((times < seen_for).sum()),
     )
     zeros = torch.zeros(count)
-    extent = Extent(zeros, zeros, zeros + 99, zeros + 1, unread=zeros, is_wild=zeros > 0)
+    extent = Extent(zeros, zeros, zeros + 99, zeros + 1, zeros, zeros, is_wild=zeros > 0)
     early_and_narrow = repeated(count, 0.7, 0.05, 0.01)
     early_and_narrow.location[count - wild_rows :] = 0
     early_and_narrow.log_scale[count - wild_rows :] = -9

@@ -4,10 +4,11 @@ import numpy as np
 import pytest
 import pytorch_lightning as pl
 import torch
-from helpers import finish, run, start, tiny_data, train
+from helpers import finish, run, start, tiny_data, train, trainer
+from pumps import plant
 from pytest import approx
 
-from lightning_rul import DualTaskModule, Predictor
+from lightning_rul import DualTaskModule, FleetDataModule, Predictor
 from lightning_rul.backbones import BookNetwork, EnsembleMLP
 from lightning_rul.data import training_batches
 from lightning_rul.data.simulator import simulate_fleet
@@ -30,6 +31,17 @@ def test_each_backbone_learns_in_each_precision(backbone, precision):
         np.isfinite(logged.values(tag)).all()
         for tag in ("grad_tail/p99", "overshoot/rebound", "val/rmse")
     )
+
+
+def test_a_table_with_holes_and_stops_scores_on_a_gpu_as_without_one():
+    table = plant(40, days=600, most_idle=4).drop(columns="rul")
+    table.loc[::7, "flow"] = -999
+    data = FleetDataModule(table, failed_column="failed", test_table=table, steps_per_epoch=100)
+    done = train(data, accelerator="cuda", precision="bf16-mixed")
+    assert done.lightning_module.network.fault_model.is_trained
+    on_gpu = done.test(datamodule=data, model=done.lightning_module, verbose=False)
+    on_cpu = trainer().test(datamodule=data, model=done.lightning_module, verbose=False)
+    assert on_gpu[0] == approx(on_cpu[0], rel=0.01, nan_ok=True)
 
 
 def test_loss_scaling_leaves_the_diagnostics_unchanged():

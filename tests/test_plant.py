@@ -9,7 +9,7 @@ from helpers import assert_safe, train
 from pumps import AT_REST, plant
 from pytest import approx
 
-from lightning_rul import FleetDataModule, Predictor
+from lightning_rul import DualTaskModule, FleetDataModule, Predictor
 from lightning_rul.errors import UserError
 
 NUMBERS = ["rul", "rul_low", "rul_high", "p_critical"]
@@ -25,10 +25,15 @@ def fitted(data, path="m.ckpt", epochs=1):
 
 
 @pytest.fixture(scope="module")
-def model(tmp_path_factory):
+def checkpoint(tmp_path_factory):
     """Trained on failures that were flagged only after some days at rest."""
     data = data_of(plant(100, days=730, seed=1, most_idle=4))
-    return fitted(data, tmp_path_factory.mktemp("plant") / "m.ckpt", epochs=4)
+    return fitted(data, tmp_path_factory.mktemp("plant") / "m.ckpt", epochs=4).checkpoint
+
+
+@pytest.fixture
+def model(checkpoint):
+    return Predictor(checkpoint)
 
 
 @pytest.fixture(scope="module")
@@ -57,12 +62,57 @@ def test_a_failure_flagged_during_a_stop_happened_at_its_start(model):
     assert scores(model, last_weeks(plant(seed=2)), near=7)["coverage"] >= 0.85
 
 
-def test_idle_days_are_not_wear(model, today):
+@pytest.mark.parametrize("temperature", [20, 55])
+def test_idle_days_are_not_wear_even_while_the_pump_is_warm(model, today, temperature):
     running = today[today.groupby("unit")["rul"].transform("last") > 0]
     before = model.predict(running)
-    after = model.predict(with_idle_days(running, 3, **AT_REST))
-    assert after[NUMBERS].to_numpy() == approx(before[NUMBERS].to_numpy(), abs=1e-3)
+    after = model.predict(with_idle_days(running, 3, **AT_REST | {"temperature": temperature}))
+    assert after["rul"].to_numpy() == approx(before["rul"].to_numpy(), abs=1e-3)
+    assert after["health"].tolist() == before["health"].tolist()
+    assert (before["rul_low"] - after["rul_low"]).median() == approx(3, abs=1)
     assert after["note"].str.contains("not running").all()
+
+
+def test_a_pump_runs_on_from_where_it_stopped(model):
+    table = plant(30, days=200, seed=3)
+    table = table[~table.groupby("unit")["failed"].transform("any")]
+    is_later = change.rows_back(table) < 10
+    later = table[is_later].assign(date=table["date"] + pd.Timedelta(days=90))
+    with_stop = pd.concat([with_idle_days(table[~is_later], 90, **AT_REST), later])
+    model.network.calibration.sensor_share.fill_(1)  # age alone goes by the calendar
+    found, expected = (model.predict(rows)[NUMBERS].to_numpy() for rows in (with_stop, table))
+    assert found == approx(expected, abs=1e-3)
+
+
+def test_a_stop_that_is_only_guessed_may_be_a_fault_of_the_sensors(model, today):
+    dead = change.overwritten(today, change.rows_back(today) < 60, ["flow", "temperature"], 0.01)
+    assert scores(model, dead, near=30)["late"] <= 0.15
+
+
+@pytest.mark.parametrize("share", [0.1, 0.5, 0.8])
+def test_idle_rows_are_found_however_many_there_are(share):
+    table = plant(10, days=600)
+    stands = (np.random.default_rng(0).random(len(table)) < share) & (table["rul"] > 0)
+    table.loc[stands, list(AT_REST)] = list(AT_REST.values())
+    assert data_of(table).training_table.idle_rows == stands.sum()
+
+
+def test_sensors_that_wear_down_towards_0_show_no_stop():
+    table = plant(20, days=600)
+    left = 0.1 + 0.9 * (table["rul"] / 40).clip(upper=1)
+    table = table.assign(flow=table["flow"] * left, temperature=table["temperature"] * left)
+    assert data_of(table).training_table.idle_rows == 0
+
+
+@pytest.mark.parametrize(("reading", "running_when"), [(0, "temperature > 40"), (-999, None)])
+def test_neither_a_stop_nor_a_placeholder_crosses_a_limit(reading, running_when):
+    table = plant(10, days=600).assign(flow=lambda t: 29 + t["rul"].clip(upper=70))
+    stands = (change.position(table) % 100).between(50, 56) & (table["rul"] > 8)
+    table.loc[stands, ["flow", "temperature"]] = reading, 20
+    data = FleetDataModule(
+        table.drop(columns=["rul", "failed"]), failed_when="flow < 30", running_when=running_when
+    )
+    assert data.fleet.failed.sum() == table["failed"].sum()
 
 
 def test_running_when_says_which_rows_are_idle_whatever_the_sensors_read():
@@ -77,6 +127,11 @@ def test_running_when_says_which_rows_are_idle_whatever_the_sensors_read():
     assert after[NUMBERS].to_numpy() == approx(model.predict(now)[NUMBERS].to_numpy(), abs=1e-3)
     with pytest.raises(UserError, match="column speed"):
         model.predict(now.drop(columns="speed"))
+    with pytest.raises(UserError, match="running_when 'speed > 100'"):
+        train(data_of(table), DualTaskModule(pretrained="m.ckpt"))
+    train(
+        data_of(table, running_when="speed>100"), DualTaskModule(pretrained="m.ckpt"), max_steps=1
+    )
 
 
 @pytest.mark.parametrize(
@@ -104,9 +159,10 @@ def test_a_model_of_single_lives_needs_no_flag():
     assert len(model.predict(first_lives.drop(columns=["failed", "rul"]))) == 12
 
 
-def test_a_row_dated_1970_is_as_good_as_none(model):
+@pytest.mark.parametrize("date", ["1970-01-01", "2019-01-08"])
+def test_a_row_dated_years_too_early_is_as_good_as_none(model, date):
     table = plant(20, days=20, seed=2)
     is_wrong = change.position(table) == 7
-    wrong = table.assign(date=table["date"].mask(is_wrong, pd.Timestamp("1970-01-01")))
+    wrong = table.assign(date=table["date"].mask(is_wrong, pd.Timestamp(date)))
     expected = model.predict(table[~is_wrong])[NUMBERS].to_numpy()
     assert model.predict(wrong)[NUMBERS].to_numpy() == approx(expected, abs=1e-3)

@@ -58,7 +58,7 @@ class EvaluationBatches:
         fleet = self.held_out.fleet
         for lives, batches in zip(self.blocks, self.batches, strict=True):
             block = fleet.take(lives).to(self.placement.device)
-            past = self.preprocessor.past(block.readings, block.age, block.position)
+            past = self.preprocessor.past_of(block)
             start = fleet.first[lives[0]]
             for batch in batches:
                 has_a_share = self.placement.rank < len(batch)

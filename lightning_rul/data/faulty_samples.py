@@ -13,6 +13,7 @@ from lightning_rul.features.faults import (
     Case,
     Dice,
     Fault,
+    dead_sensors,
     longer_life,
     unflagged_repair,
     wrong_sensors,
@@ -23,7 +24,12 @@ from lightning_rul.features.views import Views
 
 SOUND_GROUPS = 5
 # Each fault has a group, and those that are hardest to tell have so many more.
-MORE_GROUPS: dict[Fault, int] = {wrong_sensors: 4, longer_life: 2, unflagged_repair: 1}
+MORE_GROUPS: dict[Fault, int] = {
+    wrong_sensors: 4,
+    longer_life: 2,
+    unflagged_repair: 1,
+    dead_sensors: 1,
+}
 MIXED_GROUPS = 2
 FAULTS_IN_MIXTURE = 2
 
@@ -62,6 +68,7 @@ class FaultSampler:
         self.generator = generator
         lively = preprocessor.screen.lively
         self.lively = lively | ~lively.any()
+        self.zero = -(preprocessor.mean * preprocessor.gain).mean(0)
         fleet = pool.fleet
         self.last_rows = fleet.last[fleet.failed | ~fleet.failed.any()]
 
@@ -83,7 +90,7 @@ class FaultSampler:
             views = views._replace(as_new=torch.zeros_like(views.as_new))
         course = self.history.course(views)
         case = Case(course, torch.ones_like(weight))
-        dice = Dice(generator, count, self.lively, lambda: self._failed_lives(count))
+        dice = Dice(generator, count, self.lively, self.zero, lambda: self._failed_lives(count))
         for fault in faults:
             case = fault(case, dice)
 

@@ -19,6 +19,7 @@ from lightning_rul.tables import names
 from lightning_rul.tables.file_format import FileFormat
 from lightning_rul.tables.infer import TrainingTable, infer_schema
 from lightning_rul.tables.infer.summary import describe_decisions
+from lightning_rul.tables.limits import Limit
 from lightning_rul.tables.read import read_records
 from lightning_rul.tables.schema import Schema, TimeUnit
 from lightning_rul.tables.sources import Source, columns_of, files_of, read_source
@@ -69,7 +70,7 @@ class FleetDataModule(WindowDataModule):
             run_to_failure: Whether every unit failed at its last row.
             overhaul_column: 1 on the last row before a unit was made as new.
             running_when: A limit that shows a machine to be running, such as "speed > 100". Null:
-                it stands still where half of its sensors have fallen towards 0.
+                it stands still where half of its sensors have dropped towards 0.
             sensors: The columns to learn from. Null: all that can be used.
             settings: The columns that set the operating condition. Null: found by name or by their
                 effect.
@@ -99,7 +100,7 @@ class FleetDataModule(WindowDataModule):
         self.failed_when = failed_when
         self.run_to_failure = run_to_failure
         self.overhaul_column = overhaul_column
-        self.running_when = running_when
+        self.running_when = running_when and str(Limit.parse(running_when, "running_when"))
         self.sensors = sensors
         self.settings = settings
         self.time_is_age = time_is_age

@@ -51,7 +51,7 @@ class Pool:
             chance = torch.where(near_failure, least / share, (1 - least) / (1 - share)).double()
 
         self.fleet = fleet.to(to)
-        self.past = preprocessor.past(self.fleet.readings, self.fleet.age, self.fleet.position)
+        self.past = preprocessor.past_of(self.fleet)
         self.rul = self.fleet.rul
         self.fold = self.fleet.send(fold)
         self._rows = self.fleet.send(rows)

@@ -15,6 +15,7 @@ from torch import Tensor
 from lightning_rul.features.course import NEVER_READ, Course
 
 LEVEL_SPAN = 1 / 8  # over which a sensor's level at some time is taken
+WILD_OFFSET = 8  # standard deviations
 
 
 class Case(NamedTuple):
@@ -30,6 +31,7 @@ class Dice(NamedTuple):
     generator: torch.Generator
     records: int  # B
     lively: Tensor  # [S] the sensors that can go wrong
+    zero: Tensor  # [S] the z-score of a reading of 0
     failed_lives: Callable[[], Course]  # draws B of them, at random
 
     def uniform(self, low: float = 0, high: float = 1) -> Tensor:
@@ -60,7 +62,7 @@ class Dice(NamedTuple):
 def dead_sensors(case: Case, dice: Dice) -> Case:
     """Some sensors have given no reading for a while, or never any."""
     course = case.course
-    dead = dice.sensors(dice.chance(0.3) * dice.uniform(0, 1.1))
+    dead = dice.sensors(dice.chance(0.5) * dice.uniform(0, 1.1))
     onset = dice.log_uniform(0.03, 4).minimum(course.length)
     never = (onset == course.length)[:, None] & dice.chance(0.7)[:, None]
     value = course.mean(onset, course.mean_gap) * ~never
@@ -75,9 +77,10 @@ def dead_sensors(case: Case, dice: Dice) -> Case:
 
 
 def wrong_sensors(case: Case, dice: Dice) -> Case:
-    """A sensor has stepped, drifted or lost its gain, or was wrong until it was set right."""
+    """One sensor or more have stepped, drifted or lost gain, or were wrong until set right."""
     course = case.course
-    wrong = dice.sensors(dice.chance(0.2) / dice.lively.sum().clamp(min=4) * 1.5)
+    a_second = dice.chance(0.2) * 1.5 / dice.lively.sum().clamp(min=4)
+    wrong = dice.sensors(torch.where(dice.chance(0.15), dice.uniform(0.3, 1.5), a_second))
     loses_gain = dice.chance(0.4)
     onset = torch.where(loses_gain & dice.chance(0.5), course.length, dice.onset(course))
     lost_gain = (loses_gain * dice.log_uniform(0.15, 1))[:, None] * wrong
@@ -85,9 +88,12 @@ def wrong_sensors(case: Case, dice: Dice) -> Case:
     wear = course.mean(0 * onset, span) - course.mean(course.length, span)
     # Most steps hide wear, because those are the ones that make a prediction late.
     direction = torch.where(dice.chance(0.8)[:, None] == (wear < 0), 1, -1)
-    size = dice.log_uniform(0.5, 5) * torch.where(loses_gain, dice.uniform(0, 0.5), 1)
-    size = size[:, None] * direction * wrong
+    step = dice.log_uniform(0.5, 5)[:, None] * direction
     level = course.mean(onset, span)
+    # A sensor that loses gain also reads nearer to 0. Where that would be wild, any offset does.
+    offset = lost_gain * (dice.zero - level)
+    offset = torch.where(offset.abs() < WILD_OFFSET, offset, step * dice.uniform(0, 0.5)[:, None])
+    size = torch.where(loses_gain[:, None], offset, step) * wrong
     area_since = course.area(onset[None])
     drifts = dice.chance(0.2)
     was_set_right = ~drifts & ~loses_gain & dice.chance(0.25) & (onset < course.length)

@@ -13,7 +13,14 @@ from lightning_rul.features.scaling import LINEAR_RANGE, ChannelScale, compress,
 from lightning_rul.features.screen import Screen, Screened, stopped_rows
 from lightning_rul.features.selection import Selection, restart_after_gaps, select_rows
 from lightning_rul.features.spec import FeatureSpec
-from lightning_rul.features.timing import Extent, Spacing, Timing, mean_gap, measure_timing
+from lightning_rul.features.timing import (
+    MOST_STEPS,
+    Extent,
+    Spacing,
+    Timing,
+    mean_gap,
+    measure_timing,
+)
 from lightning_rul.features.views import Past, Views
 from lightning_rul.fleet import Fleet
 
@@ -34,12 +41,18 @@ class Judged(NamedTuple):
     far_outside: Tensor  # [N, S]
     wild: Tensor  # [N, S] those of them that are left out
 
+    def has_wild_value(self, position: Tensor) -> Tensor:
+        """[N] Whether a sensor's latest value is wild. One that has frozen is only a bad value."""
+        tells_nothing = self.z.isnan() & ~self.wild & ~self.screened.frozen
+        is_wild = self.wild.float().masked_fill(tells_nothing, torch.nan)
+        return (fill_from_past(is_wild, position) > 0).any(1)
+
 
 class PreparedRows(NamedTuple):
     """The M rows that the channels of N raw rows are made from."""
 
     z: Tensor  # [M, S] NaN where there is no reading
-    age: Tensor  # [M] since new
+    age: Tensor  # [M] since new, without the stops in its record
     position: Tensor  # [M] in its record
     given: Tensor  # [N] for each raw row, the latest of the M
     extent: Extent  # [N]
@@ -128,7 +141,7 @@ class Preprocessor(nn.Module):
     def _fit_channel_scale(self, fleet: Fleet) -> None:
         sample = self.prepare_fleet(fleet.sample(FIT_ROWS), window=1).fleet
         rows = torch.randperm(len(sample), generator=torch.Generator().manual_seed(0))[:SCALE_ROWS]
-        history = self._history(sample.readings, sample.age, sample.position, nn.Identity())
+        history = self._history(sample.readings, sample.running_age, sample.position, nn.Identity())
         channels = history.channels(Views.whole(rows, sample.position))
         self.channel_scale.fit(channels[:, : -self.spec.clocks])
 
@@ -183,15 +196,21 @@ class Preprocessor(nn.Module):
         first = torch.arange(age.shape[0], device=age.device) - kept.position
         if self.spec.screened and not self.spec.ages_known:
             age = age - age[first]
-        timing = self.timing(age, kept.position, window)
-        filled = fill_gaps(judged.z.index_select(0, kept.rows), age, kept.position, timing.steps)
+        running_age = age - kept.paused
+        timing = self.timing(running_age, kept.position, window)
+        z = judged.z.index_select(0, kept.rows)
+        filled = fill_gaps(z, running_age, kept.position, timing.steps)
 
-        # A wild value stays its sensor's latest until there is another.
-        is_wild = judged.wild.float().masked_fill(judged.z.isnan() & ~judged.wild, torch.nan)
-        is_wild = (fill_from_past(is_wild, position) > 0).any(1)
-        of_kept = (age, age[first], kept.position, self._sparseness(age, kept.position, timing))
-        age, first_age, rows_before, sparseness = (values[kept.latest] for values in of_kept)
-        extent = Extent(age, first_age, rows_before, sparseness, kept.unread, is_wild)
+        sparseness = self._sparseness(running_age, kept.position, timing)
+        extent = Extent(
+            age=age[kept.latest],
+            first_age=age[first][kept.latest],
+            position=kept.position[kept.latest],
+            sparseness=sparseness[kept.latest],
+            unread=kept.unread,
+            maybe_run=kept.stopped * (self.spec.running_when is None),
+            is_wild=judged.has_wild_value(position),
+        )
         given = filled.given[kept.latest]
         return PreparedRows(filled.z, filled.age, filled.position, given, extent, judged)
 
@@ -204,7 +223,9 @@ class Preprocessor(nn.Module):
 
     def _select(self, readings: Tensor, age: Tensor, position: Tensor) -> tuple[Judged, Selection]:
         if self.spec.screened:  # such a gap comes from a wrong date, or ends what went before
-            position = restart_after_gaps(age, position, LONGEST_STEP * self.spec.max_rul)
+            cap = self.spec.max_rul
+            longest = (MOST_STEPS * self.row_spacing.widest).clamp(2 * cap, LONGEST_STEP * cap)
+            position = restart_after_gaps(age, position, longest)
         judged = self.judge(readings, position)
         sensors = readings[:, : len(self.spec.sensors)].masked_fill(judged.z.isnan(), torch.nan)
         informs = self.screen.informs(sensors, position) | (not self.spec.screened)
@@ -217,6 +238,10 @@ class Preprocessor(nn.Module):
         if not self.spec.spans:
             return RowHistory(z, age / self.spec.max_rul, position, self.spec.window)
         return self._history(z, age, position, self.channel_scale)
+
+    def past_of(self, fleet: Fleet) -> Past:
+        """`past` of a prepared `fleet`."""
+        return self.past(fleet.readings, fleet.running_age, fleet.position)
 
     def _history(self, z: Tensor, age: Tensor, position: Tensor, scale: nn.Module) -> History:
         cap = self.spec.max_rul
@@ -233,21 +258,25 @@ class Preprocessor(nn.Module):
             values = (rows.z, rows.age, rows.position, rows_before + rows.given, *rows.extent)
             parts.append([each.cpu() for each in values])
             rows_before += len(rows.z)
-        z, age, position, given, *extent = map(torch.cat, zip(*parts, strict=True))
-
+        z, age, position, given, *extents = map(torch.cat, zip(*parts, strict=True))
+        extent = Extent(*extents)
+        # Rows that fill a gap are as far from the calendar as the given row after them.
+        raw_row = torch.searchsorted(given, torch.arange(len(age)))
+        paused = (extent.age - age[given])[raw_row]
         first = (position == 0).nonzero()[:, 0]
-        first_raw = torch.searchsorted(given, first)
+        first_raw = raw_row[first]
         life = fleet.life[first_raw]
         prepared = Fleet(
             units=[fleet.units[index] for index in life.tolist()],
             lengths=first.diff(append=torch.tensor([len(age)])),
             end=fleet.end[life] - (fleet.age[first_raw] - age[first]),
             failed=fleet.failed[life],
-            age=age,
+            age=age + paused,
             readings=z,
             columns=list(self.spec.sensors),
+            paused=paused,
         )
-        return PreparedFleet(prepared, given, Extent(*extent))
+        return PreparedFleet(prepared, given, extent)
 
     def _nearest_condition(self, settings: Tensor) -> tuple[Tensor, Tensor]:
         """The squared distance of raw `settings` [N, S] to the nearest condition, and its index."""

@@ -8,14 +8,28 @@ import torch
 from torch import Tensor, nn
 
 from lightning_rul.features.gaps import count_since, fill_from_past, previous_row
+from lightning_rul.features.standstill import Standstill, rows_at_rest
 from lightning_rul.features.timing import FEW_ROWS
-from lightning_rul.features.variation import DEVIATIONS_PER_MEDIAN
 from lightning_rul.fleet import Fleet
 
-# What loggers write for "no value": 0, rows of nines, and the ends of 16-bit numbers.
-NINES = (-99, 999, -999, -999.25, -999.9, 9999, -9999, 99999, -99999)
-PLACEHOLDERS = (0, -1, *NINES, 32767, -32767, -32768, 65535)
-COMMON_SHARE = 0.25  # of the rows. A value that fills more is a state, and no placeholder.
+# What loggers write for "no value": rows of nines, the ends of 16-bit numbers, and also 0 or -1.
+SENTINELS = (
+    -99,
+    999,
+    -999,
+    -999.25,
+    -999.9,
+    9999,
+    -9999,
+    99999,
+    -99999,
+    32767,
+    -32767,
+    -32768,
+    65535,
+)
+STATES = (0, -1)
+COMMON_SHARE = 0.25  # of the rows. Where one of those two fills more, it is no placeholder.
 RANGE_MARGIN = 0.1  # of a sensor's range, beyond which one of those values is a placeholder
 CHANCE_OF_RUN = 1e-4  # below which so many repeats are no accident
 # The shares of the lives that say how long a sensor's repeats, and its gaps, usually get. The first
@@ -24,8 +38,6 @@ USUAL_REPEATS = 0.9
 USUAL_GAPS = 0.98
 SHORTEST_SPELL = 3  # rows
 SHORT_RECORDS = 0.02  # of the training rows
-IDLE_LEVEL = 0.6  # of its median, below which a sensor may show a machine at rest
-IDLE_DEVIATIONS = 2.5  # by which it must have fallen too; one sensor by twice as many
 FIT_ROWS = 100_000
 SAMPLE_ROWS = 10_000
 
@@ -51,7 +63,6 @@ class Screen(nn.Module):
     empty_after: Tensor  # [S] rows without a value, from which that is unusual
     lowest: Tensor  # [S] of the values that are not taken for placeholders
     highest: Tensor  # [S]
-    idle_below: Tensor  # [2, S] the sizes below which it has fallen, and fallen far
     few_rows: Tensor  # a record with no more than these is unusually short
 
     def __init__(self, sensors: int, is_stored: bool = True) -> None:
@@ -62,11 +73,11 @@ class Screen(nn.Module):
             "empty_after": torch.full((sensors,), float(SHORTEST_SPELL)),
             "lowest": torch.full((sensors,), -math.inf),
             "highest": torch.full((sensors,), math.inf),
-            "idle_below": torch.zeros(2, sensors),
             "few_rows": torch.tensor(FEW_ROWS),
         }
         for name, values in unfitted.items():
             self.register_buffer(name, values, persistent=is_stored)
+        self.standstill = Standstill(sensors, is_stored)
 
     @classmethod
     def of(cls, fleet: Fleet, sensors: Sequence[str], running_when: str | None) -> "Screen":
@@ -77,19 +88,22 @@ class Screen(nn.Module):
         position = fleet.position
         stopped = stopped_rows(fleet.readings, fleet.columns, running_when)
         self.few_rows = position.float().quantile(SHORT_RECORDS).long().clamp(max=FEW_ROWS)
-        if stopped is not None:
-            readings = readings.masked_fill(stopped[:, None], torch.nan)
-        self._fit_levels(readings[:: 1 + len(readings) // SAMPLE_ROWS])
-        self.lively = _repeat_rate(*_repeats(readings, position))[:-1] < 0.5
+        rests = rows_at_rest(readings, position) if stopped is None else stopped
+        running = readings.masked_fill(rests[:, None], torch.nan)
+        self._fit_range(running[:: 1 + len(running) // SAMPLE_ROWS])
         placeholder = self._placeholders(readings)
-        idle = self._idle(readings, placeholder) if stopped is None else stopped
+        running = running.masked_fill(placeholder, torch.nan)
+        self.standstill.fit(
+            running, position, _repeat_rate(*_repeats(running, position))[:-1] < 0.5
+        )
+        idle = self.standstill(readings, placeholder, position) if stopped is None else stopped
         empty = readings.isnan() & ~idle[:, None]
         gaps = count_since(empty, ~empty, position)
         self.empty_after = _unusual_run(gaps, position, USUAL_GAPS).clamp(min=SHORTEST_SPELL)
         self._fit_runs(readings.masked_fill(placeholder | idle[:, None], torch.nan), position)
         return self
 
-    def _fit_levels(self, sample: Tensor) -> None:
+    def _fit_range(self, sample: Tensor) -> None:
         others = sample.masked_fill(_is_listed(sample), torch.nan)
         low, high = others.nanquantile(torch.tensor([0.001, 0.999]), 0)
         steps = others.sort(0).values.diff(dim=0, prepend=others[:1] * torch.nan)
@@ -97,15 +111,10 @@ class Screen(nn.Module):
         margin = torch.maximum(RANGE_MARGIN * (high - low), 2 * resolution)
         self.lowest = (low - margin).nan_to_num(-math.inf)
         self.highest = (high + margin).nan_to_num(math.inf)
-        for value in PLACEHOLDERS:
+        for value in STATES:
             is_common = (sample == value).sum(0) > COMMON_SHARE * (~sample.isnan()).sum(0)
             self.lowest[is_common] = self.lowest[is_common].clamp(max=value)
             self.highest[is_common] = self.highest[is_common].clamp(min=value)
-
-        median = sample.nanmedian(0).values
-        deviation = DEVIATIONS_PER_MEDIAN * (sample - median).abs().nanmedian(0).values
-        falls = IDLE_DEVIATIONS * torch.stack([deviation, 2 * deviation])
-        self.idle_below = (median.abs() - falls).minimum(IDLE_LEVEL * median.abs()).nan_to_num()
 
     def _fit_runs(self, readings: Tensor, position: Tensor) -> None:
         repeats, changes = _repeats(readings, position)
@@ -118,7 +127,7 @@ class Screen(nn.Module):
     def forward(self, readings: Tensor, position: Tensor, stopped: Tensor | None) -> Screened:
         """Judge each row of `readings` [N, S] by itself and by the earlier rows of its life."""
         placeholder = self._placeholders(readings)
-        idle = self._idle(readings, placeholder) if stopped is None else stopped
+        idle = self.standstill(readings, placeholder, position) if stopped is None else stopped
         readings = readings.masked_fill(placeholder | idle[:, None], torch.nan)
         repeats, changes = _repeats(readings, position)
         stands = repeats & (count_since(repeats, changes, position) >= self.frozen_after)
@@ -133,7 +142,8 @@ class Screen(nn.Module):
         if stopped is not None:
             return stopped
         readings = fleet.column(sensors).to(self.lively.device)
-        return self._idle(readings, self._placeholders(readings)).cpu()
+        position = fleet.position.to(readings.device)
+        return self.standstill(readings, self._placeholders(readings), position).cpu()
 
     def informs(self, readings: Tensor, position: Tensor) -> Tensor:
         """[N] Which rows of screened `readings` tell anything.
@@ -151,16 +161,6 @@ class Screen(nn.Module):
             return outside
         return outside & _is_listed(readings)
 
-    def _idle(self, readings: Tensor, placeholder: Tensor) -> Tensor:
-        """[N] Half of the lively sensors have fallen towards 0 at once, and one of them far.
-
-        Zeros alone do not do: a logger that has lost its machine writes those too.
-        """
-        size = readings.abs()
-        fallen = (self.lively & (size < self.idle_below[0])).sum(1)
-        one_far = (self.lively & ~placeholder & (size < self.idle_below[1])).any(1)
-        return one_far & (fallen >= 2) & (2 * fallen >= self.lively.sum())
-
 
 def stopped_rows(
     readings: Tensor, columns: Sequence[str], running_when: str | None
@@ -170,8 +170,8 @@ def stopped_rows(
 
 
 def _is_listed(readings: Tensor) -> Tensor:
-    listed = readings == PLACEHOLDERS[0]
-    for value in PLACEHOLDERS[1:]:
+    listed = torch.zeros_like(readings, dtype=torch.bool)
+    for value in (*STATES, *SENTINELS):
         listed = listed | (readings == value)
     return listed
 

@@ -15,6 +15,8 @@ class Selection(NamedTuple):
     position: Tensor  # [K]
     latest: Tensor  # [N] for each row, the last of the K up to it
     unread: Tensor  # [N] for how long the unit has run since that one
+    stopped: Tensor  # [N] and for how long it has stood still
+    paused: Tensor  # [K] for how long it has stood still since its record's first row
 
 
 def select_rows(informs: Tensor, idle: Tensor, age: Tensor, position: Tensor) -> Selection:
@@ -28,14 +30,21 @@ def select_rows(informs: Tensor, idle: Tensor, age: Tensor, position: Tensor) ->
 
     rows = is_kept.nonzero()[:, 0]
     latest = is_kept.long().cumsum(0) - 1
-    waits = (age - age[previous_row(position)]) * (~is_kept & ~idle)
-    waited = waits.cumsum(0)
+    gap = age - age[previous_row(position)]
+    waited = (gap * (~is_kept & ~idle)).cumsum(0)
+    stood = (gap * (~is_kept & idle)).cumsum(0)
     record_start = row - position_since(starts)
-    kept_position = (latest - latest[record_start])[rows]
-    return Selection(rows, kept_position, latest, waited - waited[rows[latest]])
+    return Selection(
+        rows,
+        position=(latest - latest[record_start])[rows],
+        latest=latest,
+        unread=waited - waited[rows[latest]],
+        stopped=stood - stood[rows[latest]],
+        paused=(stood - stood[record_start])[rows],
+    )
 
 
-def restart_after_gaps(age: Tensor, position: Tensor, longest: float) -> Tensor:
+def restart_after_gaps(age: Tensor, position: Tensor, longest: Tensor) -> Tensor:
     """[N] The positions, starting again after each gap that is longer than `longest`."""
     starts = (position == 0) | (age - age[previous_row(position)] > longest)
     return position_since(starts)

@@ -40,6 +40,7 @@ class Extent(NamedTuple):
     position: Tensor  # the record's rows before that latest one
     sparseness: Tensor  # the mean of its latest gaps, over the widest such mean in training
     unread: Tensor  # for how long the unit has run since that row
+    maybe_run: Tensor  # and for how long it has only seemed to stand still
     is_wild: Tensor  # whether a latest value is left out that may also be real damage
 
     def select(self, index: Tensor | slice) -> "Extent":

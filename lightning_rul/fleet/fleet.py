@@ -29,6 +29,7 @@ class Fleet:
     age: Tensor  # [N] float64, in the user's unit of time
     readings: Tensor  # [N, C] float32; NaN where missing
     columns: list[str]  # [C]
+    paused: Tensor | None = None  # [N] of a prepared fleet: the part of the age spent at rest
 
     @classmethod
     def from_rows(cls, unit: pd.Series, age: pd.Series, readings: pd.DataFrame) -> "Fleet":
@@ -93,6 +94,11 @@ class Fleet:
         """[N] Time left, uncapped and 0 at failure; for a censored life, a lower bound."""
         return (self.end[self.life] - self.age).float()
 
+    @property
+    def running_age(self) -> Tensor:
+        """[N] The age without the time that is known to have been spent at rest."""
+        return self.age if self.paused is None else self.age - self.paused
+
     def observed(self, max_rul: float) -> Tensor:
         """[N] Whether the RUL capped at `max_rul` is known, and not only a lower bound."""
         return self.failed[self.life] | (self.rul >= max_rul)
@@ -132,6 +138,7 @@ class Fleet:
             failed=self.failed[chosen],
             age=self.age[rows],
             readings=self.readings.index_select(0, rows),
+            paused=None if self.paused is None else self.paused[rows],
         )
 
     def failing_at_stops(self, idle: Tensor) -> "Fleet":
@@ -202,6 +209,7 @@ class Fleet:
             failed=send(self.failed, device),
             age=send(self.age, device),
             readings=send(self.readings, device),
+            paused=None if self.paused is None else send(self.paused, device),
         )
 
 

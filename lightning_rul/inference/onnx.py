@@ -156,12 +156,15 @@ def _metadata(predictor: Predictor, question: Question) -> dict[str, str]:
     is_assured = calibration.least_evidence >= lives_needed(question.level)
     caveat = "" if is_assured else f", not assured: too few calibration {calibration.counts}"
     horizon = {} if question.horizon is None else {"horizon": f"{question.horizon:g}"}
+    limit = network.spec.running_when
+    running = {"running": f"give the column {limit} as 1 where that holds, else 0"} if limit else {}
     return {
         "columns": json.dumps(network.spec.columns, ensure_ascii=False),
         "time": "the unit's age" if schema.time_is_age else calendar,
         "max_rul": f"{network.spec.max_rul:g}",
         "level": f"{question.level:g}{caveat}",
         **horizon,
+        **running,
         "health": json.dumps(HEALTH_STATES),
         "trained_on": predictor.checkpoint.provenance.name,
     }

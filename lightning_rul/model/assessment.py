@@ -119,6 +119,10 @@ def assess(
         rul, outlook, looks_faulty = verdict.rul * cap, verdict.outlook, verdict.looks_faulty
         tail = (1 - question.level) / 2
         low, high = outlook.quantiles(tail, 1 - tail)
+        if torch.compiler.is_exporting() or extent.maybe_run.any():
+            # What looks like a stop may be a fault of the sensors, so the interval covers both.
+            (low_if_run,) = outlook.after((extent.maybe_run / cap).float()).quantiles(tail)
+            low = low.minimum(low_if_run)
         if health is None or "health" not in network.chosen_heads:
             degrading, critical = (outlook.chance_within(t / cap) for t in network.spec.thresholds)
             health = torch.stack([1 - degrading, (degrading - critical).clamp(min=0), critical], 1)

@@ -21,9 +21,9 @@ WIDENING = 0.35
 SLIGHT_DOUBT = -2.6
 STEEPNESS = 1.5
 # Being late matters near failure. So the nearer to it a unit is if its record is faulty, the less
-# evidence of a fault is asked for: so much in log-odds for each cap below `HALFWAY`.
-ODDS_PER_NEARNESS = 7.0
-HALFWAY = 0.5
+# evidence of a fault is asked for: so much in log-odds for each cap below `NEUTRAL_RUL`.
+ODDS_PER_NEARNESS = 6.5
+NEUTRAL_RUL = 0.56
 RAMP = 2.0  # the excess of log-odds over which a doubt comes into full effect
 # That a wild reading shows real damage, and the failures per cap that then follow.
 DAMAGE_CHANCE = 0.3
@@ -48,7 +48,8 @@ def weigh_doubts(
     """From the main network's calibrated `rul` and `distribution` at the last row with readings."""
     ago = (extent.unread / calibration.max_rul).float()
     sound = Forecast(distribution, ago, calibration.base_rate)
-    rul = rul + sound.mean() - sound._replace(ago=torch.zeros_like(ago)).mean()
+    if torch.compiler.is_exporting() or ago.any():
+        rul = rul + sound.mean() - sound._replace(ago=torch.zeros_like(ago)).mean()
     outlook = Outlook([sound], [torch.ones_like(rul)])
     looks_faulty = torch.zeros_like(rul, dtype=torch.bool)
 
@@ -58,7 +59,7 @@ def weigh_doubts(
         faulty = sound._replace(distribution=wider)
         rul_if_faulty = faulty.mean()
         over_most, over_nearly_all, over_all = calibration.excess_odds(suspicion.odds)
-        evidence = over_most + ODDS_PER_NEARNESS * (HALFWAY - rul_if_faulty)
+        evidence = over_most + ODDS_PER_NEARNESS * (NEUTRAL_RUL - rul_if_faulty)
         chance = torch.sigmoid(SLIGHT_DOUBT + STEEPNESS * evidence).maximum(_ramp(over_nearly_all))
         outlook = outlook.or_else(faulty, MOST_DOUBT * chance)
         looks_faulty = over_nearly_all > 0

@@ -10,6 +10,9 @@ from torch import Tensor
 
 from lightning_rul.common.distribution import FailureTime, knot_times, mean_of, quantiles_of
 
+# A unit may change its pace unseen. This is added to the log of the scale, for each cap of waiting.
+UNSEEN_WIDENING = 0.6
+
 
 class Forecast(NamedTuple):
     """B distributions that were predicted the time `ago` [B], since when the units have run on."""
@@ -24,9 +27,11 @@ class Forecast(NamedTuple):
         No label lay beyond the cap, so there failures come at the `base_rate` too.
         """
         ago = self.ago[:, None]
+        log_scale = self.distribution.log_scale + UNSEEN_WIDENING * self.ago.clamp(max=1)
+        distribution = self.distribution._replace(log_scale=log_scale)
 
         def log_survival(time: Tensor) -> Tensor:
-            return self.distribution.log_survival(time) - self.base_rate * (time - 1).clamp(min=0)
+            return distribution.log_survival(time) - self.base_rate * (time - 1).clamp(min=0)
 
         # Without any wait, the chance of failing at once still stands.
         return (log_survival(ago + times) - log_survival(ago) * (ago > 0)).exp()
@@ -44,8 +49,15 @@ class Outlook(NamedTuple):
 
     def or_else(self, forecast: Forecast, chance: Tensor) -> "Outlook":
         """With one more `forecast`, which takes its `chance` from all the others."""
+        if not torch.compiler.is_exporting() and not chance.any():
+            return self
         others = [other * (1 - chance) for other in self.chances]
         return Outlook([*self.forecasts, forecast], [*others, chance])
+
+    def after(self, time: Tensor) -> "Outlook":
+        """If the units have run on for a further `time` [B]."""
+        forecasts = [forecast._replace(ago=forecast.ago + time) for forecast in self.forecasts]
+        return self._replace(forecasts=forecasts)
 
     def survival(self, times: Tensor) -> Tensor:
         """[B, n] The chance of outlasting each of `times` [n]."""

@@ -149,6 +149,6 @@ def _channels(fleet: Fleet, preprocessor: Preprocessor) -> np.ndarray:
     parts = []
     for lives in fleet.blocks(BLOCK_ROWS):
         block, given, _ = preprocessor.prepare_fleet(fleet.take(lives), window=1)
-        past = preprocessor.past(block.readings, block.age, block.position)
+        past = preprocessor.past_of(block)
         parts.append(past.channels(Views.whole(given, block.position)))
     return torch.cat(parts).numpy()

@@ -6,7 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from lightning_rul.errors import UserError
+from lightning_rul.features.screen import SENTINELS
 from lightning_rul.tables import names
+from lightning_rul.tables.schema import Schema
 from lightning_rul.tables.timeline import Timeline
 
 RENEWED = 0.75  # of the way back from the limit to a new unit's reading
@@ -31,9 +33,16 @@ class Limit(NamedTuple):
             )
         return cls(match[1], match[2], float(match[3]))
 
+    def __str__(self) -> str:
+        return f"{self.column} {self.comparison} {self.value:.15g}"
+
+    def readings(self, timeline: Timeline) -> np.ndarray:
+        """[N] The values of the limit's column."""
+        return timeline.numbers(names.need(self.column, timeline.table.columns))
+
     def margin(self, timeline: Timeline) -> np.ndarray:
         """[N] How far each reading still is from the limit; negative beyond it."""
-        readings = timeline.numbers(names.need(self.column, timeline.table.columns))
+        readings = self.readings(timeline)
         return readings - self.value if "<" in self.comparison else self.value - readings
 
     def is_met(self, margin: np.ndarray) -> np.ndarray:
@@ -56,6 +65,16 @@ class Limit(NamedTuple):
         latest_decision = np.maximum.accumulate(np.where(decides, np.arange(len(known)), 0))
         # A row without a reading is as the one before, and a unit starts out running.
         return np.append(False, beyond[latest_decision])[is_known.cumsum()]
+
+
+def margin_to_failure(timeline: Timeline, schema: Schema) -> np.ndarray:
+    """[N] The margin of `failed_when`; NaN at a placeholder, and while the machine stands still."""
+    assert schema.failed_when
+    limit = Limit.parse(schema.failed_when)
+    is_no_reading = np.isin(limit.readings(timeline), SENTINELS)
+    if schema.running_when:
+        is_no_reading |= Limit.parse(schema.running_when, "running_when").as_input(timeline) == 0
+    return np.where(is_no_reading, np.nan, limit.margin(timeline))
 
 
 def _glitches(margin: np.ndarray, beyond: np.ndarray, new_margin: float) -> np.ndarray:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from lightning_rul.errors import UserError, require
-from lightning_rul.tables.limits import Limit
+from lightning_rul.tables.limits import Limit, margin_to_failure
 from lightning_rul.tables.schema import Schema
 from lightning_rul.tables.timeline import Timeline
 
@@ -57,7 +57,7 @@ def _is_down(timeline: Timeline, schema: Schema, starts: np.ndarray) -> np.ndarr
         return timeline.flags(schema.failed_column)
     if schema.failed_when:
         limit = Limit.parse(schema.failed_when)
-        records = np.split(limit.margin(timeline), np.flatnonzero(starts)[1:])
+        records = np.split(margin_to_failure(timeline, schema), np.flatnonzero(starts)[1:])
         new_margin = schema.new_margin or np.inf
         return np.concatenate([limit.is_down(margin, new_margin) for margin in records])
     return np.zeros(len(starts), bool)

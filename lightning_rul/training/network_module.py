@@ -125,6 +125,11 @@ class NetworkModule(SafeLoading, pl.LightningModule):
 
     def _prepare_fine_tuning(self, data: WindowDataModule) -> None:
         spec = self.network.spec
+        require(
+            data.schema.running_when == spec.running_when,
+            f"The checkpoint needs to know when a machine runs. Give --data.running_when "
+            f"'{spec.running_when}'.",
+        )
         fleet = data.fleet.take(data.split_for(self.data_request).training)
         if self.network.fault_model is not None:
             self.network.fault_model.is_trained.fill_(False)

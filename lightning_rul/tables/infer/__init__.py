@@ -81,7 +81,7 @@ def _infer_lives(table: pd.DataFrame, given: Schema) -> Records:
     if given.time_unit is None:
         timeline, schema = time.in_unit_of_rul(timeline, schema)
     if schema.failed_when:
-        schema = replace(schema, new_margin=labels.new_margin(timeline, schema.failed_when))
+        schema = replace(schema, new_margin=labels.new_margin(timeline, schema))
     lives = find_lives(timeline, schema)
     labels.refuse_unlikely_labels(lives, schema)
     if schema.time_is_age is None:

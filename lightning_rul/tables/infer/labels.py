@@ -7,7 +7,7 @@ import pandas as pd
 
 from lightning_rul.errors import UserError, require
 from lightning_rul.tables import names
-from lightning_rul.tables.limits import Limit
+from lightning_rul.tables.limits import margin_to_failure
 from lightning_rul.tables.lives import Lives, find_lives, first_and_last
 from lightning_rul.tables.schema import Schema
 from lightning_rul.tables.sources import columns_of
@@ -43,14 +43,14 @@ def with_label_columns(schema: Schema, table: pd.DataFrame) -> Schema:
     )
 
 
-def new_margin(timeline: Timeline, failed_when: str) -> float:
+def new_margin(timeline: Timeline, schema: Schema) -> float:
     """How far a new unit's reading is from the limit."""
-    margins = pd.Series(Limit.parse(failed_when).margin(timeline))
+    margins = pd.Series(margin_to_failure(timeline, schema))
     # Some records start in mid-life, so the median of the first readings would be too low.
     margin = margins.groupby(timeline.unit).first().quantile(0.75)
     require(
         margin > 0,
-        f"Most units start with {failed_when} already, or have no such reading. "
+        f"Most units start with {schema.failed_when} already, or have no such reading. "
         "Check the comparison.",
     )
     return float(margin)

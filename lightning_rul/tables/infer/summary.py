@@ -76,7 +76,7 @@ def _remarks(table: TrainingTable) -> list[str]:
     counts = {
         "exact copies of rows count once": table.copied_rows,
         "rows after a failure are not used": table.rows_after_failure,
-        "rows of machines at rest are left out": table.idle_rows,
+        "rows of machines at rest are left out (data.running_when decides)": table.idle_rows,
     }
     for name, readings in zip(table.fleet.columns, table.fleet.readings.T, strict=True):
         missing = int(readings.isnan().sum())
