@@ -23,6 +23,7 @@ UPPER_LIMITS = {
     "blur": 10,
     "faults": 100,
 }
+MOST_TRIMMED = 0.12  # of a record's rows
 MOST_THINNING = 12
 MOST_BLUR = 1.5
 LIVES_PER_SENSOR = 6  # from which no blur is needed
@@ -42,6 +43,7 @@ class Augmentation:
             if that is less, between failing ones. So a fixed limit of failure stays fixed.
         cut: Share of records that start at a random row. Without them, a model takes the first
             rows of a worn unit for those of a new one, and predicts far too late.
+            Half as many again lack only their first few rows.
         renumber: Share of the cut records whose age starts again from new.
         thin: Share of records that get the noise of a sparser one.
         blur: The noise added to every channel, for each sensor per failed life beyond one in six.
@@ -93,7 +95,9 @@ class Augmenter:
         cut, kept, renumber = torch.rand(3, len(rows), generator=generator, device=rows.device)
         is_cut = cut < self.settings.cut
         rows_before = position[rows]
-        rows_kept = torch.where(is_cut, (kept * (rows_before + 1)).long(), rows_before)
+        is_trimmed = cut < 1.5 * self.settings.cut
+        kept = torch.where(is_cut, kept, 1 - is_trimmed * kept * MOST_TRIMMED)
+        rows_kept = (kept * (rows_before + 1)).long().minimum(rows_before)
         stretch = self.stretch * _normal((len(rows),), generator)
         as_new = is_cut & (renumber < self.renumber)
         return Views(rows, rows - rows_kept, as_new, stretch.double().exp())
