@@ -8,7 +8,8 @@ import torch
 from torch import Tensor
 
 from lightning_rul.data.split import HELD_OUT, Split
-from lightning_rul.features.preprocessor import PreparedFleet, Preprocessor
+from lightning_rul.features.prepared import PreparedFleet
+from lightning_rul.features.preprocessor import Preprocessor
 from lightning_rul.features.timing import Extent
 from lightning_rul.features.views import Views
 from lightning_rul.fleet import Fleet

@@ -1,16 +1,15 @@
 """From raw readings to the network's channels: causal, fitted on training units, and in torch."""
 
-from typing import NamedTuple
-
 import torch
 from torch import Tensor, nn
 
 from lightning_rul.features.conditions import find_conditions
 from lightning_rul.features.gaps import fill_from_past, fill_gaps
 from lightning_rul.features.history import LONGEST_STEP, History
+from lightning_rul.features.prepared import Judged, PreparedFleet, PreparedRows
 from lightning_rul.features.row_history import RowHistory
 from lightning_rul.features.scaling import LINEAR_RANGE, ChannelScale, compress, robust_scale
-from lightning_rul.features.screen import Screen, Screened, stopped_rows
+from lightning_rul.features.screen import Screen, stopped_rows
 from lightning_rul.features.selection import Selection, restart_after_gaps, select_rows
 from lightning_rul.features.spec import FeatureSpec
 from lightning_rul.features.timing import (
@@ -29,42 +28,6 @@ RANGE_ROWS = 20_000
 SCALE_ROWS = 10_000
 BLOCK_ROWS = 200_000
 LATEST_ROWS = 3
-
-
-class Judged(NamedTuple):
-    """N raw rows of S sensors, set against training."""
-
-    z: Tensor  # [N, S] NaN where there is no reading
-    screened: Screened
-    unseen_condition: Tensor  # [N]
-    outside: Tensor  # [N, S] readings outside the range of training
-    far_outside: Tensor  # [N, S]
-    wild: Tensor  # [N, S] those of them that are left out
-
-    def has_wild_value(self, position: Tensor) -> Tensor:
-        """[N] Whether a sensor's latest value is wild. One that has frozen is only a bad value."""
-        tells_nothing = self.z.isnan() & ~self.wild & ~self.screened.frozen
-        is_wild = self.wild.float().masked_fill(tells_nothing, torch.nan)
-        return (fill_from_past(is_wild, position) > 0).any(1)
-
-
-class PreparedRows(NamedTuple):
-    """The M rows that the channels of N raw rows are made from."""
-
-    z: Tensor  # [M, S] NaN where there is no reading
-    age: Tensor  # [M] since new, without the stops in its record
-    position: Tensor  # [M] in its record
-    given: Tensor  # [N] for each raw row, the latest of the M
-    extent: Extent  # [N]
-    judged: Judged
-
-
-class PreparedFleet(NamedTuple):
-    """A fleet of z-scores, with ages since new. Its lives are the records of the raw lives."""
-
-    fleet: Fleet
-    given: Tensor  # [N] for each raw row, the latest row of this fleet
-    extent: Extent  # [N]
 
 
 class Preprocessor(nn.Module):
@@ -250,33 +213,12 @@ class Preprocessor(nn.Module):
 
     def prepare_fleet(self, fleet: Fleet, window: int) -> PreparedFleet:
         """`prepare` a whole raw fleet on the host, for a backbone that reads `window` rows."""
-        parts = []
-        rows_before = 0
-        for lives in fleet.blocks(BLOCK_ROWS):
-            block = fleet.take(lives).to(self.origin.device)
-            rows = self.prepare(block.column(self.spec.columns), block.age, block.position, window)
-            values = (rows.z, rows.age, rows.position, rows_before + rows.given, *rows.extent)
-            parts.append([each.cpu() for each in values])
-            rows_before += len(rows.z)
-        z, age, position, given, *extents = map(torch.cat, zip(*parts, strict=True))
-        extent = Extent(*extents)
-        # Rows that fill a gap are as far from the calendar as the given row after them.
-        raw_row = torch.searchsorted(given, torch.arange(len(age)))
-        paused = (extent.age - age[given])[raw_row]
-        first = (position == 0).nonzero()[:, 0]
-        first_raw = raw_row[first]
-        life = fleet.life[first_raw]
-        prepared = Fleet(
-            units=[fleet.units[index] for index in life.tolist()],
-            lengths=first.diff(append=torch.tensor([len(age)])),
-            end=fleet.end[life] - (fleet.age[first_raw] - age[first]),
-            failed=fleet.failed[life],
-            age=age + paused,
-            readings=z,
-            columns=list(self.spec.sensors),
-            paused=paused,
+        blocks = (fleet.take(lives).to(self.origin.device) for lives in fleet.blocks(BLOCK_ROWS))
+        prepared = (
+            self.prepare(block.column(self.spec.columns), block.age, block.position, window)
+            for block in blocks
         )
-        return PreparedFleet(prepared, given, extent)
+        return PreparedFleet.of(fleet, prepared, list(self.spec.sensors))
 
     def _nearest_condition(self, settings: Tensor) -> tuple[Tensor, Tensor]:
         """The squared distance of raw `settings` [N, S] to the nearest condition, and its index."""

@@ -13,24 +13,12 @@ from lightning_rul.features.timing import FEW_ROWS
 from lightning_rul.fleet import Fleet
 
 # What loggers write for "no value": rows of nines, the ends of 16-bit numbers, and also 0 or -1.
-SENTINELS = (
-    -99,
-    999,
-    -999,
-    -999.25,
-    -999.9,
-    9999,
-    -9999,
-    99999,
-    -99999,
-    32767,
-    -32767,
-    -32768,
-    65535,
-)
+NINES = (-99, 999, -999, -999.25, -999.9, 9999, -9999, 99999, -99999)
+SENTINELS = (*NINES, 32767, -32767, -32768, 65535)
 STATES = (0, -1)
 COMMON_SHARE = 0.25  # of the rows. Where one of those two fills more, it is no placeholder.
 RANGE_MARGIN = 0.1  # of a sensor's range, beyond which one of those values is a placeholder
+LIVELY_RATE = 0.5  # of repeats, below which a sensor is lively
 CHANCE_OF_RUN = 1e-4  # below which so many repeats are no accident
 # The shares of the lives that say how long a sensor's repeats, and its gaps, usually get. The first
 # is lower, because some of the training lives may have frozen sensors themselves.
@@ -93,9 +81,8 @@ class Screen(nn.Module):
         self._fit_range(running[:: 1 + len(running) // SAMPLE_ROWS])
         placeholder = self._placeholders(readings)
         running = running.masked_fill(placeholder, torch.nan)
-        self.standstill.fit(
-            running, position, _repeat_rate(*_repeats(running, position))[:-1] < 0.5
-        )
+        lively = _repeat_rate(*_repeats(running, position))[:-1] < LIVELY_RATE
+        self.standstill.fit(running, position, lively)
         idle = self.standstill(readings, placeholder, position) if stopped is None else stopped
         empty = readings.isnan() & ~idle[:, None]
         gaps = count_since(empty, ~empty, position)
@@ -122,7 +109,7 @@ class Screen(nn.Module):
         by_chance = (math.log(CHANCE_OF_RUN) / rate.log()).ceil().abs()
         runs = count_since(repeats, changes, position)
         self.frozen_after = torch.maximum(by_chance, _unusual_run(runs, position, USUAL_REPEATS))
-        self.lively = rate[:-1] < 0.5
+        self.lively = rate[:-1] < LIVELY_RATE
 
     def forward(self, readings: Tensor, position: Tensor, stopped: Tensor | None) -> Screened:
         """Judge each row of `readings` [N, S] by itself and by the earlier rows of its life."""

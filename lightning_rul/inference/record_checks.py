@@ -5,7 +5,7 @@ from torch import Tensor
 
 from lightning_rul.features import faults
 from lightning_rul.features.gaps import count_since
-from lightning_rul.features.preprocessor import Judged, PreparedRows
+from lightning_rul.features.prepared import Judged, PreparedRows
 from lightning_rul.features.screen import SHORTEST_SPELL
 from lightning_rul.features.timing import FEW_ROWS, MOST_STEPS, RECENT_ROWS, SPACING_TOLERANCE
 from lightning_rul.inference.warnings import Code

@@ -8,7 +8,7 @@ from torch import Tensor
 from lightning_rul.common.cycles import LEVEL
 from lightning_rul.common.distribution import FailureTime
 from lightning_rul.errors import require
-from lightning_rul.features.preprocessor import PreparedRows
+from lightning_rul.features.prepared import PreparedRows
 from lightning_rul.features.timing import Extent
 from lightning_rul.features.views import Past, Views
 from lightning_rul.model.calibration import Calibration, check_level
