@@ -181,7 +181,8 @@ def newest_run(folder: Path, prefix: str, seed: int) -> Path:
 def part_scores(part: str, folder: Path, seed: int) -> pd.DataFrame:
     if part == "pumps":
         return pump_scores(folder, seed)
-    run_study(Plan(subsets=[part], seeds=[seed]), folder, progress=lambda _: None)
+    plan = Plan(variants={"default": None}, subsets=[part], seeds=[seed])
+    run_study(plan, folder, progress=lambda _: None)
     predictor = Predictor.load(newest_run(folder, f"{part}_default", seed))
     data = CMAPSSDataModule(part)
     return engine_scores(predictor, data.report_table(), data.fleet.to_table())
