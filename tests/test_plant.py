@@ -84,6 +84,15 @@ def test_a_pump_runs_on_from_where_it_stopped(model):
     assert found == approx(expected, abs=1e-3)
 
 
+def test_before_its_first_run_a_pump_is_known_by_its_fixed_properties():
+    table = plant(12, days=500).assign(size=lambda t: 10.0 + t["unit"] % 2)
+    model = fitted(data_of(table, steps_per_epoch=30))
+    model.network.calibration.sensor_share.fill_(1)
+    result = model.predict(table[change.position(table) == 0].assign(**AT_REST))
+    assert result["note"].str.contains("not running").all()
+    assert result["rul"].round(3).nunique() == 2
+
+
 def test_a_stop_that_is_only_guessed_may_be_a_fault_of_the_sensors(model, today):
     dead = change.overwritten(today, change.rows_back(today) < 60, ["flow", "temperature"], 0.01)
     assert scores(model, dead, near=30)["late"] <= 0.15

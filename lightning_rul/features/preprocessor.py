@@ -75,9 +75,10 @@ class Preprocessor(nn.Module):
             screen = Screen.of(fleet, spec.sensors, spec.running_when)
         sensors = fleet.column(spec.sensors)
         stopped = stopped_rows(fleet.readings, fleet.columns, spec.running_when)
-        sensors = screen(sensors, fleet.position, stopped).without(sensors)
+        screened = screen(sensors, fleet.position, stopped)
+        sensors = screened.without(sensors)
         rows = torch.randperm(len(fleet), generator=torch.Generator().manual_seed(0))
-        rows = rows[screen.informs(sensors, fleet.position)[rows]][:FIT_ROWS]
+        rows = rows[screen.informs(sensors, screened.idle, fleet.position)[rows]][:FIT_ROWS]
         settings = fill_from_past(fleet.column(spec.settings), fleet.position)[rows]
         sensors = sensors[rows]
         setting_mean, setting_gain = robust_scale(settings)
@@ -191,8 +192,9 @@ class Preprocessor(nn.Module):
             position = restart_after_gaps(age, position, longest)
         judged = self.judge(readings, position)
         sensors = readings[:, : len(self.spec.sensors)].masked_fill(judged.z.isnan(), torch.nan)
-        informs = self.screen.informs(sensors, position) | (not self.spec.screened)
-        return judged, select_rows(informs, judged.screened.idle, age, position)
+        idle = judged.screened.idle
+        informs = self.screen.informs(sensors, idle, position) | (not self.spec.screened)
+        return judged, select_rows(informs, idle, age, position)
 
     def past(self, z: Tensor, age: Tensor, position: Tensor) -> Past:
         """What gives the network's channels, from prepared rows."""

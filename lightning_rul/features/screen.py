@@ -37,10 +37,11 @@ class Screened(NamedTuple):
     frozen: Tensor  # [N, S]
     placeholder: Tensor  # [N, S]
     idle: Tensor  # [N] the machine was not running
+    at_rest: Tensor  # [N, S] the lively sensors of those rows. A fixed property still holds there.
 
     def without(self, values: Tensor) -> Tensor:
         """`values` [N, S] with NaN in those cells."""
-        return values.masked_fill(self.frozen | self.placeholder | self.idle[:, None], torch.nan)
+        return values.masked_fill(self.frozen | self.placeholder | self.at_rest, torch.nan)
 
 
 class Screen(nn.Module):
@@ -121,7 +122,8 @@ class Screen(nn.Module):
         rests_at_zero = ~self.lively & (readings == 0)
         frozen = (stands[:, :-1] & ~rests_at_zero) | (stands[:, -1:] & self.lively)
         repeated = repeats[:, :-1]
-        return Screened(repeated, frozen & repeated, placeholder & ~idle[:, None], idle)
+        at_rest = idle[:, None] & (self.lively | placeholder)
+        return Screened(repeated, frozen & repeated, placeholder & ~at_rest, idle, at_rest)
 
     def idle_rows(self, fleet: Fleet, sensors: Sequence[str], running_when: str | None) -> Tensor:
         """[N] The rows of a raw `fleet` at which its machines stand still."""
@@ -132,7 +134,7 @@ class Screen(nn.Module):
         position = fleet.position.to(readings.device)
         return self.standstill(readings, self._placeholders(readings), position).cpu()
 
-    def informs(self, readings: Tensor, position: Tensor) -> Tensor:
+    def informs(self, readings: Tensor, idle: Tensor, position: Tensor) -> Tensor:
         """[N] Which rows of screened `readings` tell anything.
 
         Beside lively sensors, one that rests on its value does not show that a row was measured.
@@ -140,7 +142,7 @@ class Screen(nn.Module):
         is_read = ~readings.isnan()
         before = fill_from_past(readings, position)[previous_row(position)]
         counts = self.lively | ~self.lively.any() | ((readings - before).abs() > 0)
-        return (is_read & counts).any(1)
+        return (is_read & counts).any(1) & ~idle
 
     def _placeholders(self, readings: Tensor) -> Tensor:
         outside = (readings < self.lowest) | (readings > self.highest)

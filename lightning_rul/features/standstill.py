@@ -6,9 +6,10 @@ from torch import Tensor, nn
 from lightning_rul.features.gaps import count_since, fill_from_past, previous_row
 from lightning_rul.features.variation import DEVIATIONS_PER_MEDIAN
 
-# A sensor is low so many deviations below its median, but within these shares of the median.
+# A sensor is low so many deviations below its median, or at half of the least that it reads while
+# running. It must also be below this share of its median.
 LOW_DEVIATIONS = 2.5
-LOW_SHARES = (0.1, 0.4)
+LOW_SHARE = 0.4
 DROP_STEPS = 3.5  # the usual steps from row to row that a drop must exceed
 # As shares of a sensor's high values: a level at rest, and the band above it that is nearly empty.
 REST_SHARES = (0.1, 0.25)
@@ -36,8 +37,9 @@ class Standstill(nn.Module):
         size = running.abs()
         median = size.nanmedian(0).values
         deviation = DEVIATIONS_PER_MEDIAN * (size - median).abs().nanmedian(0).values
-        low = (median - LOW_DEVIATIONS * deviation).clamp(*(share * median for share in LOW_SHARES))
-        self.low = low.nan_to_num() * lively
+        least = size.nanquantile(0.001, 0)
+        low = torch.maximum(median - LOW_DEVIATIONS * deviation, least / 2)
+        self.low = low.minimum(LOW_SHARE * median).nan_to_num() * lively
         self.far_below = (median - 2 * LOW_DEVIATIONS * deviation).nan_to_num()
         step = (size - size[previous_row(position)])[position > 0].abs()
         if len(step):
