@@ -18,7 +18,7 @@ class Judged(NamedTuple):
     z: Tensor  # [N, S] NaN where there is no reading
     screened: Screened
     unseen_condition: Tensor  # [N]
-    outside: Tensor  # [N, S] readings outside the range of training
+    outside: Tensor  # [N, S] how far readings lie outside the range of training, as a share of it
     far_outside: Tensor  # [N, S]
     wild: Tensor  # [N, S] those of them that are left out
 

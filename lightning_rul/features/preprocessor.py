@@ -148,7 +148,7 @@ class Preprocessor(nn.Module):
             z=compress(screened.without(z).masked_fill(left_out, torch.nan)),
             screened=screened,
             unseen_condition=(distance > 4 * self.reach + 0.01) & ~screened.idle,
-            outside=excess > 0.02 * span,
+            outside=excess / span.clamp(min=1e-12),
             far_outside=far_outside & ~stands,
             wild=left_out & ~stands,
         )

@@ -10,10 +10,13 @@ from lightning_rul.features.screen import SHORTEST_SPELL
 from lightning_rul.features.timing import FEW_ROWS, MOST_STEPS, RECENT_ROWS, SPACING_TOLERANCE
 from lightning_rul.inference.warnings import Code
 from lightning_rul.model.assessment import Assessment
+from lightning_rul.model.calibration import Calibration
 from lightning_rul.model.fault_model import Suspicion
 from lightning_rul.model.network import RULNetwork
 
 ROWS_TO_JUDGE_SPACING = 3
+LEAST_MARGIN = 0.02
+MARGIN_TIMES_LIVES = 3.0  # the fewer the lives of training, the less of the range they show
 LOST_SHARE = 0.01  # of a record's rows, up to which a spell that has ended is not worth a note
 # The fault model's faults, but for those of sensors, which are named one by one.
 CODE_OF_FAULT = {
@@ -34,7 +37,7 @@ def record_flags(
     """The warnings at each of N raw rows, which were `prepared`."""
     preprocessor = network.preprocessor
     return {
-        **_unfamiliar(prepared.judged, readings, position, network.spec.window),
+        **_unfamiliar(network, prepared.judged, readings, position),
         **_no_readings(prepared.judged, readings, position, preprocessor.screen.empty_after),
         Code.FEW_ROWS: prepared.extent.position < preprocessor.screen.few_rows,
         **_spacing(network, age, position),
@@ -66,10 +69,11 @@ def in_any_column(flag: Tensor) -> Tensor:
     return flag.any(1) if flag.dim() == 2 else flag
 
 
-def _unfamiliar(judged: Judged, readings: Tensor, position: Tensor, window: int) -> Flags:
+def _unfamiliar(network: RULNetwork, judged: Judged, readings: Tensor, position: Tensor) -> Flags:
+    window = network.spec.window
     unseen = judged.unseen_condition[:, None]
     # In an unseen condition, no reading can be judged.
-    outside = judged.outside & ~unseen
+    outside = (judged.outside > _range_margin(network)) & ~unseen
     inside = ~readings[:, : outside.shape[1]].isnan() & ~outside
     # In another unit of measure, a sensor can also stay just a little outside.
     stays_outside = _within(RECENT_ROWS, outside, position)
@@ -80,6 +84,13 @@ def _unfamiliar(judged: Judged, readings: Tensor, position: Tensor, window: int)
         Code.UNSEEN_CONDITION: _within(window, unseen, position)[:, 0],
         Code.OUT_OF_RANGE: _within(window, judged.far_outside & ~unseen, position) | stays_outside,
     }
+
+
+def _range_margin(network: RULNetwork) -> Tensor | float:
+    """The share of training's range by which a sound unit may lie outside it."""
+    if not isinstance(network.calibration, Calibration):
+        return LEAST_MARGIN
+    return (MARGIN_TIMES_LIVES / network.calibration.lives.clamp(min=1)).clamp(min=LEAST_MARGIN)
 
 
 def _no_readings(judged: Judged, readings: Tensor, position: Tensor, empty_after: Tensor) -> Flags:
