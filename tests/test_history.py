@@ -117,10 +117,14 @@ def test_some_records_are_cut_and_some_of_those_pose_as_new():
     rows = fleet.last.repeat(2000)
     changes = augmenter(fleet, stretch=0.2, cut=0.35, renumber=0.3)
     views = changes.views(rows, fleet.position, torch.Generator().manual_seed(0))
-    is_cut = views.first > rows - 999
-    assert (views.first >= rows - 999).all()
-    assert is_cut.float().mean().item() == approx(0.35, abs=0.02)
-    assert views.as_new[is_cut].float().mean().item() == approx(0.3, abs=0.03)
+    rows_lost = views.first - (rows - 999)
+    assert (rows_lost >= 0).all()
+    # Half as many again lack at most 12% of their rows, and never pose as new.
+    assert (rows_lost > 0).float().mean().item() == approx(1.5 * 0.35, abs=0.02)
+    is_deep = rows_lost > 120
+    assert is_deep.float().mean().item() == approx(0.88 * 0.35, abs=0.02)
+    assert views.as_new[is_deep].float().mean().item() == approx(0.3, abs=0.03)
+    assert views.as_new.float().mean().item() == approx(0.3 * 0.35, abs=0.01)
     assert views.stretch.log().std().item() == approx(0.2, abs=0.01)
 
 
