@@ -17,7 +17,8 @@ class BookNetwork(Backbone):
 
     Args:
         channels: C.
-        dropout: After the first LSTM layer and each dense one. Convolutions drop half as much.
+        dropout: After the first LSTM layer and the first two dense ones. Convolutions drop half as
+            much.
     """
 
     def __init__(self, channels: int, dropout: float = 0.3) -> None:
@@ -35,6 +36,8 @@ class BookNetwork(Backbone):
         self.dense = nn.Sequential()
         for inputs, outputs in pairwise((512, 256, 64, 32)):
             self.dense += nn.Sequential(nn.Linear(inputs, outputs), nn.ReLU(), nn.Dropout(dropout))
+        # The deep ReLU head would learn this noise, and answer too high or too low without it.
+        del self.dense[-1]
 
     def forward(self, windows: Tensor) -> Tensor:
         states = run_lstm(self.lower, self.convolutions(windows.mT).mT)
