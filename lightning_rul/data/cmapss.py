@@ -31,11 +31,11 @@ ROWS = {
 
 
 class CMAPSSDataModule(WindowDataModule):
-    """One of the four C-MAPSS subsets."""
+    """One or several of the four C-MAPSS subsets."""
 
     def __init__(
         self,
-        subset: str = "FD001",
+        subset: list[str] | str = "FD001",
         root: str | Path | None = None,
         sensors: list[int | str] | None = None,
         **kwargs: Any,
@@ -43,15 +43,20 @@ class CMAPSSDataModule(WindowDataModule):
         """Choose the subset.
 
         Args:
-            subset: FD001, FD002, FD003 or FD004.
+            subset: FD001, FD002, FD003 or FD004. Several, as a list or as FD001+FD003, are one
+                fleet.
             root: A folder of NASA's text files, or NASA's zip. Null: LIGHTNING_RUL_DATA, else a
                 download.
             sensors: Inputs, by sensor number or as setting_1 to setting_3. Null: the usual 14.
             **kwargs: The settings of any fleet.
         """
         super().__init__(**kwargs)
-        require(subset in ROWS, f"There is no subset {subset!r}. Choose one of {', '.join(ROWS)}.")
         self.subset = subset
+        self.subsets = subset.split("+") if isinstance(subset, str) else list(subset)
+        require(
+            self.subsets and sorted(self.subsets) == sorted(ROWS.keys() & self.subsets),
+            f"There is no subset {subset!r}. Choose from {', '.join(ROWS)}, each once.",
+        )
         self.root = root and Path(root).expanduser().absolute()
         self.sensors = sensors
         chosen, _ = self.inputs()
@@ -63,8 +68,8 @@ class CMAPSSDataModule(WindowDataModule):
 
     @property
     def label(self) -> str:
-        """The subset."""
-        return self.subset
+        """The subsets."""
+        return "+".join(self.subsets)
 
     def inputs(self) -> tuple[list[str], list[str]]:
         """The chosen sensors, and the three settings."""
@@ -84,12 +89,17 @@ class CMAPSSDataModule(WindowDataModule):
 
     def read_fleet(self) -> Fleet:
         """The training engines, which all run to failure."""
-        return self._engines("train").failing_after()
+        return Fleet.join(
+            {subset: self._engines(subset, "train").failing_after() for subset in self.subsets}
+        )
 
     def read_test_fleet(self) -> Fleet:
         """The test engines, which stop early, with the cycles that each had left."""
-        fleet = self._engines("test")
-        name = f"RUL_{self.subset}.txt"
+        return Fleet.join({subset: self._test_engines(subset) for subset in self.subsets})
+
+    def _test_engines(self, subset: str) -> Fleet:
+        fleet = self._engines(subset, "test")
+        name = f"RUL_{subset}.txt"
         rul = torch.tensor(read_numbers(read_file(locate(self.root), name), name, columns=1)[:, 0])
         require(
             len(rul) == len(fleet.units) and rul.min() >= 0,
@@ -98,10 +108,10 @@ class CMAPSSDataModule(WindowDataModule):
         )
         return fleet.failing_after(rul)
 
-    def _engines(self, part: str) -> Fleet:
-        name = f"{part}_{self.subset}.txt"
+    def _engines(self, subset: str, part: str) -> Fleet:
+        name = f"{part}_{subset}.txt"
         fleet = read_engines(read_file(locate(self.root), name), name)
-        expected = ROWS[self.subset][part]
+        expected = ROWS[subset][part]
         require(
             fleet.lengths[0] != expected.first_engine or len(fleet) >= expected.total,
             f"{name} is cut short: it has {len(fleet):,} of NASA's {expected.total:,} rows. "

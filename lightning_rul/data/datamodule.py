@@ -5,9 +5,10 @@ import os
 from abc import ABC, abstractmethod
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import pytorch_lightning as pl
+import torch
 from torch import Tensor
 
 from lightning_rul.backbones.ensemble_mlp import MEMBERS
@@ -18,6 +19,7 @@ from lightning_rul.data.held_out import HeldOut
 from lightning_rul.data.provenance import DataRequest, Provenance
 from lightning_rul.data.settings import settings_of
 from lightning_rul.data.split import (
+    TRAINS_ALL,
     Split,
     deal_folds,
     keep_sides,
@@ -32,6 +34,7 @@ from lightning_rul.errors import require
 from lightning_rul.features.augmentation import Augmentation, Augmenter
 from lightning_rul.features.history import spans_for
 from lightning_rul.features.preprocessor import Preprocessor
+from lightning_rul.features.scaling import Scaling
 from lightning_rul.features.spec import FeatureSpec
 from lightning_rul.fleet import Fleet
 from lightning_rul.fleet.fingerprints import fingerprint_lives
@@ -72,6 +75,7 @@ class WindowDataModule(SafeLoading, pl.LightningDataModule, ABC):
         seed: int | None = None,
         folds: int | None = None,
         test_fold: int = 0,
+        scaling: Scaling | None = None,
     ) -> None:
         """Settings of any fleet.
 
@@ -90,10 +94,13 @@ class WindowDataModule(SafeLoading, pl.LightningDataModule, ABC):
             steps_per_epoch: Batches between validations. Auto: 25 times the root of the number of
                 failed lives, and at least 100. Null: as many as the windows fill.
             val_fraction: Share of the units held out of all training, to validate and calibrate.
-                Null: none for an ensemble, which validates out of fold, and else 0.2.
+                Null: none for an ensemble, which validates out of fold, and else 0.2. With 0, a
+                single network is neither validated nor calibrated.
             seed: Fixes the split and the sampling. Null: the seed given to seed_everything, or 0.
             folds: For cross-validation, the number of folds that the units are dealt into.
             test_fold: The fold, from 0, whose units are then set aside as the test units.
+            scaling: How each sensor is scaled within each condition; min-max gives -1 to 1. Null:
+                as a checkpoint has it, else z-score.
         """
         super().__init__()
         self.prepare_data_per_node = False
@@ -110,18 +117,23 @@ class WindowDataModule(SafeLoading, pl.LightningDataModule, ABC):
         self.seed = int(os.environ.get("PL_GLOBAL_SEED", 0)) if seed is None else seed
         self.folds = folds
         self.test_fold = test_fold
+        self.scaling = scaling
         for name in ("window", "stride", "max_rul", "conditions", "batch_size", "steps_per_epoch"):
             value = getattr(self, name)
             is_valid = value in (None, "auto") or 0 < value < math.inf
             require(is_valid, f"data.{name} must be above 0, not {value}.")
         require(
-            val_fraction is None or 0 < val_fraction < 1,
+            val_fraction is None or 0 <= val_fraction < 1,
             f"data.val_fraction must lie between 0 and 1, not {val_fraction}.",
         )
         require(
             folds is None or (folds >= 2 and 0 <= test_fold < folds),
             "data.folds must be 2 or more, and data.test_fold from 0 to one less, "
             f"not {folds} and {test_fold}.",
+        )
+        require(
+            scaling in (None, *get_args(Scaling)),
+            f"data.scaling must be z-score or min-max, not {scaling}.",
         )
         require(self.seed >= 0, f"data.seed must be 0 or more, not {seed}.")
         self._fingerprints: dict[tuple[str, ...], Tensor] = {}  # by their columns
@@ -211,8 +223,10 @@ class WindowDataModule(SafeLoading, pl.LightningDataModule, ABC):
 
     def split_of(self, members: int) -> Split:
         """The split that the seed gives a new model with so many `members`."""
-        if self.val_fraction is None and members > 1:
+        if not self.val_fraction and members > 1:
             return Split(deal_folds(self.fleet, members, self.seed))
+        if self.val_fraction == 0:
+            return Split(torch.full_like(self.fleet.lengths, TRAINS_ALL))
         return random_split(self.fleet, self.val_fraction or VAL_FRACTION, self.seed)
 
     @cached_property
@@ -243,6 +257,7 @@ class WindowDataModule(SafeLoading, pl.LightningDataModule, ABC):
             spans=None if self.history is False else spans_for(self.median_life / cap),
             screened=True,
             running_when=self.schema.running_when,
+            scaling=self.scaling or "z-score",
         )
 
     def fit_preprocessor(self, split: Split) -> Preprocessor:
@@ -299,6 +314,7 @@ class WindowDataModule(SafeLoading, pl.LightningDataModule, ABC):
             "max_rul": self.max_rul,
             "thresholds": self.thresholds and list(self.thresholds),
             "history": self.history,
+            "scaling": self.scaling,
             "running_when": getattr(self, "running_when", None),
         }
         for name, value in given.items():

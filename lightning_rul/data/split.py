@@ -89,12 +89,12 @@ def keep_sides(fleet: Fleet, split: Split, fingerprints: Tensor, earlier: Proven
     of_group = torch.full_like(group, unknown)
     of_group.scatter_reduce_(0, group[is_known], fold[is_known], "amax")
     fold = torch.where(is_known & (fold != HELD_OUT), fold, of_group[group])
-    split = Split(torch.where(fold == unknown, split.fold, fold))
+    kept = Split(torch.where(fold == unknown, split.fold, fold))
     require(
-        fleet.failed[split.validation].any(),
+        fleet.failed[kept.validation].any() or len(split.validation) == 0,
         "Every unit here that failed has trained the model, so none can validate it.",
     )
-    return split
+    return kept
 
 
 def validation_sides(

@@ -17,6 +17,7 @@ def find_conditions(settings: np.ndarray, count: int | None) -> np.ndarray:
     """[K, S] The cluster centres of standardised `settings` [N, S].
 
     Without a `count`, K is the least number of clusters that explains the settings, or else 1.
+    They ascend by the first setting, and then by the next, so their numbers hold for any seed.
     """
     one_condition = np.zeros((1, settings.shape[1]), settings.dtype)
     sample_size = min(len(settings), SAMPLE_ROWS)
@@ -49,7 +50,8 @@ def _cluster(points: np.ndarray, count: int) -> tuple[np.ndarray, float]:
         kmeans = KMeans(count, init=_spread_out(points, count), n_init=1)
         kmeans.fit(points.astype(np.float64))
     total = len(points) * points.var(0, dtype=np.float64).sum()
-    return kmeans.cluster_centers_.astype(points.dtype), kmeans.inertia_ / total
+    centres = kmeans.cluster_centers_.astype(points.dtype)
+    return centres[np.lexsort(centres.round(1).T[::-1])], kmeans.inertia_ / total
 
 
 def _spread_out(points: np.ndarray, count: int) -> np.ndarray:

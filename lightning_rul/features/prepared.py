@@ -17,6 +17,7 @@ class Judged(NamedTuple):
 
     z: Tensor  # [N, S] NaN where there is no reading
     screened: Screened
+    condition: Tensor  # [N] the nearest
     unseen_condition: Tensor  # [N]
     outside: Tensor  # [N, S] how far readings lie outside the range of training, as a share of it
     far_outside: Tensor  # [N, S]
@@ -55,10 +56,11 @@ class PreparedFleet(NamedTuple):
         parts = []
         rows_before = 0
         for rows in blocks:
-            values = (rows.z, rows.age, rows.position, rows_before + rows.given, *rows.extent)
+            given = rows_before + rows.given
+            values = (rows.z, rows.age, rows.position, given, rows.judged.condition, *rows.extent)
             parts.append([each.cpu() for each in values])
             rows_before += len(rows.z)
-        z, age, position, given, *extents = map(torch.cat, zip(*parts, strict=True))
+        z, age, position, given, condition, *extents = map(torch.cat, zip(*parts, strict=True))
 
         extent = Extent(*extents)
         # Rows that fill a gap are as far from the calendar as the given row after them.
@@ -76,5 +78,6 @@ class PreparedFleet(NamedTuple):
             readings=z,
             columns=sensors,
             paused=paused,
+            condition=condition[raw_row],
         )
         return cls(prepared, given, extent)

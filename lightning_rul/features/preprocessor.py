@@ -8,7 +8,13 @@ from lightning_rul.features.gaps import fill_from_past, fill_gaps
 from lightning_rul.features.history import LONGEST_STEP, History
 from lightning_rul.features.prepared import Judged, PreparedFleet, PreparedRows
 from lightning_rul.features.row_history import RowHistory
-from lightning_rul.features.scaling import LINEAR_RANGE, ChannelScale, compress, robust_scale
+from lightning_rul.features.scaling import (
+    LINEAR_RANGE,
+    ChannelScale,
+    compress,
+    min_max_scale,
+    robust_scale,
+)
 from lightning_rul.features.screen import Screen, stopped_rows
 from lightning_rul.features.selection import Selection, restart_after_gaps, select_rows
 from lightning_rul.features.spec import FeatureSpec
@@ -94,8 +100,9 @@ class Preprocessor(nn.Module):
         self.fit_spacing(fleet)
         distance, condition = self._nearest_condition(settings)
         self.reach = distance.max()
+        scale = min_max_scale if spec.scaling == "min-max" else robust_scale
         for index in condition.unique():
-            self.mean[index], self.gain[index] = robust_scale(sensors[condition == index])
+            self.mean[index], self.gain[index] = scale(sensors[condition == index])
         z = self._z_scores(sensors, condition).nan_to_num()
         self.lowest, self.highest = z[:RANGE_ROWS].quantile(torch.tensor([1e-3, 1 - 1e-3]), 0)
         if spec.spans:
@@ -147,11 +154,18 @@ class Preprocessor(nn.Module):
         return Judged(
             z=compress(screened.without(z).masked_fill(left_out, torch.nan)),
             screened=screened,
+            condition=condition,
             unseen_condition=(distance > 4 * self.reach + 0.01) & ~screened.idle,
             outside=excess / span.clamp(min=1e-12),
             far_outside=far_outside & ~stands,
             wild=left_out & ~stands,
         )
+
+    def unfamiliar_share(self, fleet: Fleet) -> float:
+        """The share of a raw `fleet`'s rows with conditions or readings far from training's."""
+        sample = fleet.sample(RANGE_ROWS).to(self.origin.device)
+        judged = self.judge(sample.column(self.spec.columns), sample.position)
+        return float((judged.unseen_condition | judged.far_outside.any(1)).float().mean())
 
     def prepare(self, readings: Tensor, age: Tensor, position: Tensor, window: int) -> PreparedRows:
         """The records in raw rows, for a backbone that reads `window` rows."""

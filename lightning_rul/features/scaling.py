@@ -1,7 +1,11 @@
 """Scales that wild readings cannot upset."""
 
+from typing import Literal
+
 import torch
 from torch import Tensor, nn
+
+Scaling = Literal["z-score", "min-max"]
 
 LINEAR_RANGE = 6.0  # standard deviations; larger values are compressed
 QUANTILE_ROWS = 10_000
@@ -27,6 +31,13 @@ def robust_scale(values: Tensor) -> tuple[Tensor, Tensor]:
     deviation[rests] = moves.where(moves > 0, torch.nan).nanmedian(0).values
     varies = deviation > 1e-7 * mean.abs()  # anything less is float32 rounding
     return mean.nan_to_num().float(), torch.where(varies, 1 / deviation, 0).float()
+
+
+def min_max_scale(values: Tensor) -> tuple[Tensor, Tensor]:
+    """The centre and the gain that take each column of `values` [N, C] to the range -1 to 1."""
+    low = values.nan_to_num(torch.inf).amin(0)
+    high = values.nan_to_num(-torch.inf).amax(0)
+    return ((low + high) / 2).nan_to_num(), torch.where(high > low, 2 / (high - low), 0)
 
 
 def compress(values: Tensor) -> Tensor:

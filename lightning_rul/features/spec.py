@@ -7,6 +7,7 @@ from torch import Tensor
 
 from lightning_rul.features import history as in_time
 from lightning_rul.features import row_history as in_rows
+from lightning_rul.features.scaling import Scaling
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,7 @@ class FeatureSpec:
     spans: Sequence[float] | None = None
     screened: bool = False  # False in format 1, which takes every number for a reading
     running_when: str | None = None  # names the input that is 0 while the machine stands still
+    scaling: Scaling = "z-score"
 
     @property
     def columns(self) -> list[str]:

@@ -1,6 +1,6 @@
 """The one form that every source of data takes."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -30,6 +30,7 @@ class Fleet:
     readings: Tensor  # [N, C] float32; NaN where missing
     columns: list[str]  # [C]
     paused: Tensor | None = None  # [N] of a prepared fleet: the part of the age spent at rest
+    condition: Tensor | None = None  # [N] of a prepared fleet: the operating condition
 
     @classmethod
     def from_rows(cls, unit: pd.Series, age: pd.Series, readings: pd.DataFrame) -> "Fleet":
@@ -56,6 +57,22 @@ class Fleet:
             age=torch.from_numpy(ages),
             readings=torch.from_numpy(readings.to_numpy(np.float32)[rows]).contiguous(),
             columns=list(readings.columns),
+        )
+
+    @classmethod
+    def join(cls, fleets: Mapping[str, "Fleet"]) -> "Fleet":
+        """Raw `fleets` with the same columns as one. A unit gets its fleet's name in front."""
+        parts = list(fleets.values())
+        if len(parts) == 1:
+            return parts[0]
+        return cls(
+            units=[f"{name}/{unit}" for name, fleet in fleets.items() for unit in fleet.units],
+            lengths=torch.cat([part.lengths for part in parts]),
+            end=torch.cat([part.end for part in parts]),
+            failed=torch.cat([part.failed for part in parts]),
+            age=torch.cat([part.age for part in parts]),
+            readings=torch.cat([part.readings for part in parts]),
+            columns=parts[0].columns,
         )
 
     def failing_after(self, rul: Tensor | float = 0.0) -> "Fleet":
@@ -139,6 +156,7 @@ class Fleet:
             age=self.age[rows],
             readings=self.readings.index_select(0, rows),
             paused=None if self.paused is None else self.paused[rows],
+            condition=None if self.condition is None else self.condition[rows],
         )
 
     def failing_at_stops(self, idle: Tensor) -> "Fleet":
@@ -210,6 +228,7 @@ class Fleet:
             age=send(self.age, device),
             readings=send(self.readings, device),
             paused=None if self.paused is None else send(self.paused, device),
+            condition=None if self.condition is None else send(self.condition, device),
         )
 
 

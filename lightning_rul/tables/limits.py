@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lightning_rul.errors import UserError
-from lightning_rul.features.screen import SENTINELS
+from lightning_rul.features.screen import RANGE_MARGIN, SENTINELS
 from lightning_rul.tables import names
 from lightning_rul.tables.schema import Schema
 from lightning_rul.tables.timeline import Timeline
@@ -71,10 +71,20 @@ def margin_to_failure(timeline: Timeline, schema: Schema) -> np.ndarray:
     """[N] The margin of `failed_when`; NaN at a placeholder, and while the machine stands still."""
     assert schema.failed_when
     limit = Limit.parse(schema.failed_when)
-    is_no_reading = np.isin(limit.readings(timeline), SENTINELS)
+    is_no_reading = _is_placeholder(limit.readings(timeline))
     if schema.running_when:
         is_no_reading |= Limit.parse(schema.running_when, "running_when").as_input(timeline) == 0
     return np.where(is_no_reading, np.nan, limit.margin(timeline))
+
+
+def _is_placeholder(readings: np.ndarray) -> np.ndarray:
+    """A value such as 999, unless the other readings come close to it."""
+    is_listed = np.isin(readings, SENTINELS)
+    others = readings[~is_listed & np.isfinite(readings)]
+    if len(others) == 0:
+        return is_listed
+    margin = RANGE_MARGIN * np.ptp(others)
+    return is_listed & ((readings < others.min() - margin) | (readings > others.max() + margin))
 
 
 def _glitches(margin: np.ndarray, beyond: np.ndarray, new_margin: float) -> np.ndarray:

@@ -90,7 +90,8 @@ def _infer_lives(table: pd.DataFrame, given: Schema) -> Records:
 
 
 def _refuse_standstill(idle: torch.Tensor, schema: Schema) -> None:
-    require(not idle.all(), f"No row has {schema.running_when}. Check data.running_when.")
+    running = schema.running_when or "the readings of a running machine"
+    require(not idle.all(), f"No row has {running}. Check data.running_when.")
 
 
 def _refuse_long_lives(fleet: Fleet) -> None:
