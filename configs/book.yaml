@@ -36,3 +36,4 @@ trainer:
       init_args:
         monitor: val/rmse
         patience: 80  # long enough for two halvings of the rate
+        strict: false  # with --data.val_fraction 0 there is nothing to watch

@@ -1,4 +1,4 @@
-"""The error that a user can fix."""
+"""The error that a user can fix, and the warning that one should heed."""
 
 
 class UserError(ValueError):
@@ -9,3 +9,7 @@ def require(condition: object, message: str) -> None:
     """Raise a `UserError` with `message` unless `condition` holds."""
     if not condition:
         raise UserError(message)
+
+
+class DoubtfulScores(UserWarning):
+    """Scores were taken, but on data that the model was not made for."""

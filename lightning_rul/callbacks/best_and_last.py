@@ -6,6 +6,7 @@ from typing import Any
 
 import pytorch_lightning as pl
 
+from lightning_rul.callbacks.hyperparameters import log_row
 from lightning_rul.callbacks.watched import watched
 from lightning_rul.model.checkpoint import BEST, LAST
 
@@ -13,7 +14,7 @@ MONITOR = "val/rmse"
 
 
 class BestAndLast(pl.callbacks.Checkpoint):
-    """After each epoch, saves `best.ckpt` if `val/rmse` is the lowest yet, and then `last.ckpt`.
+    """Saves `best.ckpt` whenever `val/rmse` is the lowest yet, and `last.ckpt` after each epoch.
 
     With Lightning's `ModelCheckpoint`, `last.ckpt` lags behind a monitored run, and a run folder
     that was moved forgets its best score.
@@ -35,13 +36,24 @@ class BestAndLast(pl.callbacks.Checkpoint):
             self.best_scores = {}
         self.scored_lives = validation_lives
 
+    def on_validation_end(self, trainer: pl.Trainer, *_: Any) -> None:
+        """An epoch's last validation waits for the epoch's end, from which a run can carry on."""
+        is_training = trainer.state.fn == "fit" and not trainer.sanity_checking
+        if is_training and not trainer.is_last_batch:
+            self._save_if_best(trainer)
+
     def on_train_epoch_end(self, trainer: pl.Trainer, *_: Any) -> None:
-        scores = watched(trainer).current_scores
+        self._save_if_best(trainer)
+        trainer.save_checkpoint(self.last_model_path, weights_only=False)
+
+    def _save_if_best(self, trainer: pl.Trainer) -> None:
+        """Until there is a score, the latest weights are the best."""
+        scores = watched(trainer).validated
         if not self.best_scores or scores.get(MONITOR, math.inf) < self.best_scores[MONITOR]:
             self.best_scores = scores
             self.best_epoch = trainer.current_epoch
+            log_row(trainer.loggers, scores, trainer.global_step - 1)
             trainer.save_checkpoint(self.best_model_path, weights_only=False)
-        trainer.save_checkpoint(self.last_model_path, weights_only=False)
 
     def state_dict(self) -> dict[str, Any]:
         return {

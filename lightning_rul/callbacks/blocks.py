@@ -10,9 +10,11 @@ import torch
 from pytorch_lightning.loggers import TensorBoardLogger
 from torch import Tensor
 
+from lightning_rul.callbacks.watched import watched
+
 BLOCK_STEPS = 50
 
-# For each optimiser step, the outputs of its accumulated batches.
+# For each optimiser step, the records of its accumulated batches.
 Steps = list[list[dict[str, Any]]]
 
 
@@ -22,6 +24,8 @@ class BlockLogger(pl.Callback, ABC):
     Ranks meet once a block. A block also ends with an epoch, before a validation or a save, and on
     a crash.
     """
+
+    needs: str  # the entry of a step's record without which there is nothing to log
 
     def __init__(self) -> None:
         self.pending: dict[int, list[dict[str, Any]]] = defaultdict(list)
@@ -56,7 +60,13 @@ class BlockLogger(pl.Callback, ABC):
         self._step = trainer.global_step
 
     def on_train_batch_end(self, trainer: pl.Trainer, _: Any, outputs: Any, *__: Any) -> None:
-        self.pending[self._step].append(outputs)
+        if outputs and "loss" in outputs:  # a subclass may skip a step
+            self.keep(trainer, watched(trainer).step_record | {"loss": outputs["loss"]})
+
+    def keep(self, trainer: pl.Trainer, record: dict[str, Any]) -> None:
+        """Add the `record` of the batch that has just ended."""
+        if self.needs in record:
+            self.pending[self._step].append(record)
         if trainer.global_step % BLOCK_STEPS == 0:
             self.flush(trainer)
 

@@ -1,10 +1,9 @@
-"""Pictures and settings for TensorBoard."""
+"""Pictures for TensorBoard."""
 
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pytorch_lightning as pl
-import torch
 
 from lightning_rul.callbacks.blocks import tensorboards
 from lightning_rul.callbacks.watched import watched
@@ -14,19 +13,17 @@ if TYPE_CHECKING:  # both are slow to import, and a run without TensorBoard need
     from torch.utils.tensorboard import SummaryWriter
 
 POINTS = 5000
-HPARAMS_METRICS = ("val/rmse", "val/nasa_score", "test/rmse", "test/nasa_score")
 
 
 class Figures(pl.Callback):
-    """Fills the HParams tab, and draws the weight curve and predicted against true RUL."""
+    """Draws the weight curve and predicted against true RUL."""
 
     def on_train_start(self, trainer: pl.Trainer, pl_module: pl.LightningModule) -> None:
         module = watched(trainer)
         for writer in tensorboards(trainer):
-            _add_hparams(writer, trainer)
-            rul = torch.linspace(0, module.network.spec.max_rul, 500, device=pl_module.device)
+            rul, weight = module.sample_weight.probe(pl_module.device)
             axes = _axes("weight", "Per-sample weight")
-            axes.plot(rul.cpu(), module.sample_weight(rul).detach().cpu())
+            axes.plot(rul.cpu(), weight.detach().cpu(), "." if module.sample_weight.facts else "-")
             axes.set_ylim(bottom=0)
             _add_picture(writer, "weight_curve", axes, trainer.global_step)
 
@@ -41,28 +38,6 @@ class Figures(pl.Callback):
             axes.plot(known.label[::every], known.prediction[::every], ".", markersize=3, alpha=0.3)
             axes.axline((0, 0), slope=1, color="black", linewidth=1)
             _add_picture(writer, "val/predicted_against_true", axes, trainer.global_step - 1)
-
-
-def _add_hparams(writer: "SummaryWriter", trainer: pl.Trainer) -> None:
-    from torch.utils.tensorboard.summary import hparams
-
-    module = watched(trainer)
-    spec = module.network.spec
-    settings = module.describe() | {
-        "data": module.data.label,
-        "seed": module.data.seed,
-        "lr": float(trainer.optimizers[0].defaults["lr"]),
-        "batch_size": module.data.batch_size,
-        "window": spec.window,
-        "max_rul": spec.max_rul,
-        "history": spec.history,
-        "augmentation": module.data.augmentation is not None,
-        "precision": trainer.precision,
-    }
-    assert writer.file_writer is not None
-    # Only the metrics' names are used: the tab shows the last value logged under each.
-    for summary in hparams(settings, dict.fromkeys(HPARAMS_METRICS, 0)):
-        writer.file_writer.add_summary(summary, trainer.global_step)
 
 
 def _axes(ylabel: str, title: str) -> "Axes":

@@ -21,6 +21,7 @@ class GradientTail(BlockLogger):
     it. Each epoch adds a histogram of its last block.
     """
 
+    needs = "rul_outputs"
     gradients: Tensor | None = None  # [S, samples] of the last block; NaN where a step has fewer
 
     def measure(self, trainer: pl.Trainer, steps: Steps) -> dict[str, Tensor]:

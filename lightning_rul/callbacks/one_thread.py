@@ -21,10 +21,10 @@ class OneThread(pl.Callback):
 
     _threads_before: int | None = None
 
-    def on_train_start(self, trainer: pl.Trainer, pl_module: pl.LightningModule) -> None:
+    def on_train_start(self, trainer: pl.Trainer, *_: Any) -> None:
         module = watched(trainer)
         rows = module.data.batch_size * module.network.window
-        parameters = sum(parameter.numel() for parameter in pl_module.parameters())
+        parameters = sum(parameter.numel() for parameter in module.network.parameters())
         if rows * parameters < SMALL_STEP and "OMP_NUM_THREADS" not in os.environ:
             self._threads_before = torch.get_num_threads()
             torch.set_num_threads(1)

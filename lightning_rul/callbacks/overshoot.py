@@ -18,6 +18,8 @@ class Overshoot(BlockLogger):
         smoothing: Steps in the trailing mean that the rebound is measured on.
     """
 
+    needs = "task_losses"
+
     def __init__(self, smoothing: int = 50) -> None:
         super().__init__()
         self.tracker = OvershootTracker(smoothing)

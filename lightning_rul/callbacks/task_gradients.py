@@ -1,4 +1,4 @@
-"""The two tasks' unweighted gradients on the backbone."""
+"""The tasks' unweighted gradients on the backbone."""
 
 from typing import Any
 
@@ -12,11 +12,13 @@ from lightning_rul.errors import require
 
 
 class TaskGradients(BlockLogger):
-    """Logs `task_grad/rul_norm`, `health_norm` and `cosine` of the gradients on the backbone.
+    """Logs each task's `task_grad/*_norm` on the backbone, and the first two's `cosine`.
 
     Args:
-        every_n_steps: Each measurement costs two backward passes, and on several ranks a reduction.
+        every_n_steps: A measurement costs each task a backward pass, and several ranks a reduction.
     """
+
+    needs = "values"
 
     def __init__(self, every_n_steps: int = 25) -> None:
         super().__init__()
@@ -25,18 +27,18 @@ class TaskGradients(BlockLogger):
         self._values: Tensor | None = None
 
     def on_before_backward(self, trainer: pl.Trainer, *_: Any) -> None:
-        if trainer.global_step % self.every_n_steps == 0:
-            gradients = watched(trainer).tasks.gradients
-            cosine = torch.cosine_similarity(gradients[:1], gradients[1:])
+        tasks = watched(trainer).tasks
+        if tasks and trainer.global_step % self.every_n_steps == 0:
+            gradients = tasks.gradients
+            cosine = torch.cosine_similarity(gradients[:1], gradients[1:2])
             self._values = torch.cat([gradients.norm(dim=1), cosine])
 
-    def on_train_batch_end(
-        self, trainer: pl.Trainer, pl_module: pl.LightningModule, *_: Any
-    ) -> None:
+    def on_train_batch_end(self, trainer: pl.Trainer, *_: Any) -> None:
         if self._values is not None:
-            super().on_train_batch_end(trainer, pl_module, {"values": self._values})
+            self.keep(trainer, {"values": self._values})
             self._values = None
 
     def measure(self, trainer: pl.Trainer, steps: Steps) -> dict[str, Tensor]:
-        tags = "task_grad/rul_norm", "task_grad/health_norm", "task_grad/cosine"
+        names = [f"{task}_norm" for task in watched(trainer).network.heads]
+        tags = [f"task_grad/{name}" for name in (*names, "cosine")]
         return dict(zip(tags, step_means(steps, "values").unbind(1), strict=True))

@@ -45,7 +45,7 @@ class UntilFlat(pl.Callback):
         if trainer.state.fn == "fit" and not trainer.sanity_checking:
             scores = watched(trainer).scores
             # While age alone predicts, only the network's own error shows whether it still learns.
-            tag = "val/rmse" if scores["val/sensor_share"] else "val/rmse_unmixed"
+            tag = "val/rmse" if scores.get("val/sensor_share", 1) else "val/rmse_unmixed"
             self.scores.append(scores[tag])
             trainer.should_stop |= self.is_flat
 

@@ -1,13 +1,15 @@
 """What the callbacks know of the module that they watch."""
 
-from typing import Protocol, cast
+from typing import Any, Protocol, cast
 
 import pytorch_lightning as pl
+from torch import nn
 
 from lightning_rul.data.datamodule import WindowDataModule
+from lightning_rul.data.plain_windows import PlainWindows
 from lightning_rul.data.provenance import Provenance
 from lightning_rul.losses.balancers import Tasks
-from lightning_rul.losses.weight_fn import WeightFn
+from lightning_rul.losses.weight_fn import SampleWeight
 from lightning_rul.metrics import Outcomes
 from lightning_rul.model.network import RULNetwork
 
@@ -15,17 +17,22 @@ from lightning_rul.model.network import RULNetwork
 class WatchedModule(Protocol):
     """The parts of `DualTaskModule` that callbacks read."""
 
-    data: WindowDataModule
+    data: WindowDataModule | PlainWindows
     network: RULNetwork
     provenance: Provenance
-    sample_weight: WeightFn
-    tasks: Tasks
+    sample_weight: SampleWeight
+    tasks: Tasks | None
+    step_record: dict[str, Any]
+    lr: float | None
     outcomes: Outcomes
     scores: dict[str, float]
-    current_scores: dict[str, float]
+    validated: dict[str, float]
 
-    def describe(self) -> dict[str, str]:
-        """What each slot holds, in words."""
+    def hyperparameters(self) -> dict[str, Any]:
+        """The module's settings as numbers and words."""
+
+    def predicting_parameters(self) -> dict[str, nn.Parameter]:
+        """By name, the parameters that the optimiser trains, but for those of the loss."""
 
 
 def watched(trainer: pl.Trainer) -> WatchedModule:

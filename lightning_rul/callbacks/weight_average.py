@@ -4,7 +4,8 @@ from typing import Any
 
 import pytorch_lightning as pl
 import torch
-from torch import Tensor
+from torch import Tensor, nn
+from torch.nn.parameter import is_lazy
 from torch.optim.swa_utils import get_ema_multi_avg_fn
 
 from lightning_rul.callbacks.watched import watched
@@ -12,7 +13,7 @@ from lightning_rul.errors import require
 
 
 class WeightAverage(pl.Callback):
-    """Validates, saves and ends with an exponential moving average of the network's parameters.
+    """Validates, saves and ends with an exponential moving average of the model's parameters.
 
     Unlike Lightning's, it warms up, so an early validation does not see the untrained weights. It
     also leaves buffers such as the scaling and the calibration alone.
@@ -29,17 +30,25 @@ class WeightAverage(pl.Callback):
         self.aside: dict[str, Tensor] = {}
         self.module_holds_averages = False
         self._step = 0
+        self._awaits_layers = False
 
     def on_train_start(self, trainer: pl.Trainer, *_: Any) -> None:
         self._step = trainer.global_step
-        self.in_module = dict(watched(trainer).network.main_parameters(prefix="network"))
+        self._follow(watched(trainer).predicting_parameters())
+        self._put_in_module(averages=False)
+
+    def _follow(self, parameters: dict[str, nn.Parameter]) -> None:
+        """A lazy layer has no weights until its first batch."""
+        self.in_module = {name: each for name, each in parameters.items() if not is_lazy(each)}
+        self._awaits_layers = len(self.in_module) < len(parameters)
         self.aside = {
             name: self.aside.get(name, parameter).detach().to(parameter.device, copy=True)
             for name, parameter in self.in_module.items()
         }
-        self._put_in_module(averages=False)
 
     def on_train_batch_end(self, trainer: pl.Trainer, *_: Any) -> None:
+        if self._awaits_layers:
+            self._follow(watched(trainer).predicting_parameters())
         if trainer.global_step > self._step:
             self._step = trainer.global_step
             decay = min(self.decay, (1 + self._step) / (10 + self._step))
@@ -75,8 +84,9 @@ class WeightAverage(pl.Callback):
         self.aside = state_dict
         self.module_holds_averages = True
 
-    def on_save_checkpoint(
-        self, trainer: pl.Trainer, pl_module: pl.LightningModule, checkpoint: dict[str, Any]
-    ) -> None:
-        if not self.module_holds_averages:
-            checkpoint["state_dict"].update(self.aside)
+    def averages(self) -> dict[str, Tensor]:
+        """What a checkpoint must hold in place of the module's own weights.
+
+        The module asks for them, because `save_weights_only` calls no callback.
+        """
+        return {} if self.module_holds_averages else self.aside

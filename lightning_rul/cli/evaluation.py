@@ -1,11 +1,12 @@
 """`lightning-rul validate` and `lightning-rul test`."""
 
 import json
+import warnings
 
 from lightning_rul.cli import console
 from lightning_rul.cli.training import read_recipe
 from lightning_rul.common.files import check_output, write_text
-from lightning_rul.errors import UserError
+from lightning_rul.errors import DoubtfulScores, UserError
 from lightning_rul.training.evaluate import Stage, evaluate, log_test_scores
 
 
@@ -26,6 +27,8 @@ def _score(stage: Stage, args: list[str]) -> None:
         raise UserError(f"{stage} needs --ckpt_path: a checkpoint or a run.")
     recipe.seed_everything()
     model, data, trainer_options = recipe.build()
+    model.pretrained = checkpoint.path
+    warnings.simplefilter("ignore", DoubtfulScores)  # it is shown beside the scores
     output = recipe.settings.output
     if output:
         check_output(output, ".json", *checkpoint.files(), *data.files())
@@ -36,8 +39,11 @@ def _score(stage: Stage, args: list[str]) -> None:
     is_own_data = data.label == trained_on.name
     remark = "" if is_own_data else f", trained on {trained_on.name}"
     console.scores(f"{checkpoint.path}: {data.label}{remark}", model.scores)
-    if stage == "test" and is_own_data:
+    if model.doubt:
+        console.say("", f"Warning: {model.doubt}")
+    if stage == "test" and is_own_data and not model.rescale:
         log_test_scores(checkpoint, model.scores)
     if output:
         label = {"simulated": True} if data.simulated or trained_on.simulated else {}
-        write_text(output, json.dumps(model.scores | label, indent=2) + "\n")
+        warning = {"warning": model.doubt} if model.doubt else {}
+        write_text(output, json.dumps(model.scores | label | warning, indent=2) + "\n")

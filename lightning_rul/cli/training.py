@@ -57,10 +57,13 @@ def fit(args: list[str]) -> None:
         console.say(
             "", "This run had finished already. To train on, give more --trainer.max_epochs."
         )
-    if result.best_checkpoint:
+    if result.best_scores:
         title = f"Validation of best.ckpt (epoch {result.best_epoch + 1}): {data.label}"
         console.scores(title, result.best_scores)
         console.say(*_verdict(result.best_scores))
+    elif result.best_checkpoint:
+        console.say("", "Nothing validated, so best.ckpt is the last, and is not calibrated.")
+    if result.best_checkpoint:
         console.say(
             "Next:", *(f"  {line}" for line in _next_commands(result.best_checkpoint, data))
         )

@@ -16,3 +16,8 @@ LEVEL = 0.9  # how often an interval holds the capped RUL, unless the user asks 
 def time_scale(max_rul: float) -> float:
     """The length of one turbofan cycle in the time unit of data capped at `max_rul`."""
     return max_rul / MAX_RUL
+
+
+def health_thresholds(max_rul: float) -> list[float]:
+    """The usual RULs at which a unit is degrading, and critical, under this cap."""
+    return [DEGRADING_RUL * time_scale(max_rul), CRITICAL_RUL * time_scale(max_rul)]

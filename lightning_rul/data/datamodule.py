@@ -12,8 +12,9 @@ import torch
 from torch import Tensor
 
 from lightning_rul.backbones.ensemble_mlp import MEMBERS
-from lightning_rul.common.cycles import CRITICAL_RUL, DEGRADING_RUL, MAX_RUL, time_scale
+from lightning_rul.common.cycles import MAX_RUL, health_thresholds
 from lightning_rul.common.loading import SafeLoading
+from lightning_rul.data.batch import number_units
 from lightning_rul.data.evaluation_batches import EvaluationBatches
 from lightning_rul.data.held_out import HeldOut
 from lightning_rul.data.provenance import DataRequest, Provenance
@@ -221,6 +222,11 @@ class WindowDataModule(SafeLoading, pl.LightningDataModule, ABC):
         """Whether some labels are only lower bounds."""
         return not self.fleet.failed.all()
 
+    @cached_property
+    def unit_numbers(self) -> dict[str, int]:
+        """By name, the number that stands for each unit in a batch."""
+        return number_units(self.all_lives.units)
+
     def split_of(self, members: int) -> Split:
         """The split that the seed gives a new model with so many `members`."""
         if not self.val_fraction and members > 1:
@@ -238,8 +244,7 @@ class WindowDataModule(SafeLoading, pl.LightningDataModule, ABC):
     def spec(self) -> FeatureSpec:
         """The inputs and labels that these settings ask for."""
         cap = float(self.max_rul or self.default_cap())
-        defaults = [DEGRADING_RUL * time_scale(cap), CRITICAL_RUL * time_scale(cap)]
-        thresholds = [float(value) for value in self.thresholds or defaults]
+        thresholds = [float(value) for value in self.thresholds or health_thresholds(cap)]
         require(
             len(thresholds) == 2 and cap > thresholds[0] > thresholds[1] >= 0,
             f"data.thresholds must be two falling values below the cap of {cap:g}, "
@@ -375,17 +380,21 @@ class WindowDataModule(SafeLoading, pl.LightningDataModule, ABC):
             stride=self.stride,
             steps_per_epoch=self._steps_per_epoch(fleet),
             seed=self.seed,
+            unit_numbers=self.unit_numbers,
             step=self.state_dict()["step"],
+            repeats=bool(getattr(self.trainer, "overfit_batches", 0)),
         )
         return self._training_batches
 
-    def val_dataloader(self) -> EvaluationBatches:
+    def val_dataloader(self) -> EvaluationBatches | list[EvaluationBatches]:
         """The windows of the validation units, and partial records of them."""
         request = self._request()
         fingerprints = self._fingerprints_in(request.preprocessor.spec)
         split, survivals = validation_sides(
             self.fleet, self.split_for(request), fingerprints, request.provenance
         )
+        if len(split.validation) == 0:
+            return []
         held_out = HeldOut.for_validation(
             self.fleet, split, survivals, request.preprocessor, request.window
         )
@@ -394,7 +403,15 @@ class WindowDataModule(SafeLoading, pl.LightningDataModule, ABC):
     def test_dataloader(self) -> EvaluationBatches:
         """Every window of the test units."""
         request = self._request()
-        fleet = self.test_fleet_for(request)
+        return self._every_window(self.test_fleet_for(request), request)
+
+    def predict_dataloader(self) -> EvaluationBatches:
+        """Every window of the test units or, if there are none, of all units."""
+        request = self._request()
+        fleet = self.test_fleet_for(request) if self.has_test_units else self.all_lives
+        return self._every_window(fleet, request)
+
+    def _every_window(self, fleet: Fleet, request: DataRequest) -> EvaluationBatches:
         held_out = HeldOut.for_test(fleet, request.preprocessor, request.window)
         return EvaluationBatches(held_out, request.preprocessor, self._placement(), request.window)
 

@@ -9,6 +9,7 @@ from torch import Tensor
 from lightning_rul.data.held_out import HeldOut
 from lightning_rul.data.windows import BLOCK_ROWS, Placement, evaluation_batch_size
 from lightning_rul.features.preprocessor import Preprocessor
+from lightning_rul.features.spec import FeatureSpec
 from lightning_rul.features.views import Views
 
 KEPT_VALUES = 30_000_000  # of windows that are made once for all epochs
@@ -18,9 +19,16 @@ class EvaluationBatch(NamedTuple):
     """B of the held-out views."""
 
     windows: Tensor  # [B, T, C]
+    rul: Tensor  # [B] capped; for a unit that still runs, a lower bound
     unread: Tensor  # [B, S] the time since each sensor's last reading
-    numbers: Tensor  # [B] which views they are
+    numbers: Tensor  # [B] which views they are; below 0 for a plain loader's windows
     fold: Tensor  # [B] the member that predicts each
+
+    @classmethod
+    def of_windows(cls, windows: Tensor, rul: Tensor, spec: FeatureSpec) -> "EvaluationBatch":
+        """Windows of no known record, which all members predict."""
+        unknown = torch.full_like(rul, -1, dtype=torch.int64)
+        return cls(windows, rul, rul.new_zeros(len(rul), len(spec.sensors)), unknown, unknown)
 
 
 class EvaluationBatches:
@@ -67,4 +75,6 @@ class EvaluationBatches:
                 views = views._replace(row=views.row - start, first=views.first - start)
                 views = Views(*map(block.send, views))
                 windows = past.windows(views, self.window)
-                yield EvaluationBatch(windows, past.unread(views), index, self.held_out.fold[index])
+                rul = self.held_out.rul[index].clamp(0, self.preprocessor.spec.max_rul)
+                fold = self.held_out.fold[index]
+                yield EvaluationBatch(windows, rul, past.unread(views), index, fold)

@@ -101,7 +101,7 @@ class FaultSampler:
         channels = self.history.channels_of(case.course, disturbance)
         has_fault = torch.tensor([fault in faults for fault in FAULTS], device=rows.device)
         life = pool.fleet.life[rows]
-        time = (pool.rul[rows] * views.stretch / case.pace / self.spec.max_rul).float()
+        time = (pool.labeller.rul[rows] * views.stretch / case.pace / self.spec.max_rul).float()
         return FaultySamples(
             channels=self.augmenter.blurred(channels, generator),
             unread=case.course.unread,
@@ -115,7 +115,7 @@ class FaultSampler:
     def _draw_rows(self, count: int) -> tuple[Tensor, Tensor]:
         """Rows and their weights. Each is the nearer to its end of two: there, faults do harm."""
         rows, weight = (each.view(2, count) for each in self.pool.draw(2 * count, self.generator))
-        nearer = self.pool.rul[rows].argmin(0, keepdim=True)
+        nearer = self.pool.labeller.rul[rows].argmin(0, keepdim=True)
         return rows.gather(0, nearer)[0], weight.gather(0, nearer)[0]
 
     def _mixture(self) -> list[Fault]:

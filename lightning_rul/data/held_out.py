@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
+from lightning_rul.data.batch import Batch, Labeller
 from lightning_rul.data.split import HELD_OUT, Split
 from lightning_rul.features.prepared import PreparedFleet
 from lightning_rul.features.preprocessor import Preprocessor
@@ -28,6 +29,8 @@ class HeldOut:
     distribution must be for such a record.
     """
 
+    raw: Fleet
+    rows: Tensor  # [M] of `raw`
     fleet: Fleet  # prepared
     views: Views
     extent: Extent
@@ -84,6 +87,8 @@ class HeldOut:
         """The whole records at `rows` of the raw `fleet`, whose lives have the `fold`."""
         life = fleet.life[rows]
         return cls(
+            fleet,
+            rows,
             prepared.fleet,
             Views.whole(prepared.given[rows], prepared.fleet.position),
             prepared.extent.select(rows),
@@ -94,6 +99,12 @@ class HeldOut:
             stands_for,
             fold[life],
         )
+
+    def labels(self, numbers: Tensor, unit_numbers: Mapping[str, int], cap: float) -> Batch:
+        """The views with these `numbers` as a batch without windows."""
+        labeller = Labeller(self.fleet, unit_numbers, cap)
+        views = self.views.select(numbers)
+        return labeller.batch(views, torch.empty(0), self.stands_for[numbers], self.fold[numbers])
 
     def _cut(self, is_cut: Tensor, prepared: PreparedFleet, ages_known: bool) -> "HeldOut":
         """With only the last part of some records, which is mostly a short one."""

@@ -1,13 +1,13 @@
 """Batches of augmented training windows."""
 
 import math
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from lightning_rul.data.batch import Batch, Labeller
 from lightning_rul.data.windows import Placement
 from lightning_rul.features.augmentation import Augmenter
 from lightning_rul.features.preprocessor import Preprocessor
@@ -21,16 +21,6 @@ STEPS_PER_POOL = 300
 LEAST_SHARE_NEAR_FAILURE = 0.3  # of a batch
 
 
-class Batch(NamedTuple):
-    """One rank's part of a training batch."""
-
-    windows: Tensor  # [B, T, C]
-    rul: Tensor  # [B] capped
-    observed: Tensor  # [B] False where `rul` is only a lower bound, because the unit still ran
-    weight: Tensor  # [B] undoes how much more often than others the sample is drawn
-    fold: Tensor  # [B] the member that must not learn from it; below 0 if all may
-
-
 class Pool:
     """Prepared lives on the device, and the rows that samples are drawn from.
 
@@ -38,7 +28,13 @@ class Pool:
     """
 
     def __init__(
-        self, fleet: Fleet, fold: Tensor, preprocessor: Preprocessor, stride: int, to: torch.device
+        self,
+        fleet: Fleet,
+        fold: Tensor,
+        unit_numbers: Mapping[str, int],
+        preprocessor: Preprocessor,
+        stride: int,
+        to: torch.device,
     ) -> None:
         # Strides count back from a life's end.
         on_stride = (fleet.lengths[fleet.life] - 1 - fleet.position) % stride == 0
@@ -52,7 +48,7 @@ class Pool:
 
         self.fleet = fleet.to(to)
         self.past = preprocessor.past_of(self.fleet)
-        self.rul = self.fleet.rul
+        self.labeller = Labeller(self.fleet, unit_numbers, preprocessor.spec.max_rul)
         self.fold = self.fleet.send(fold)
         self._rows = self.fleet.send(rows)
         self._weight = self.fleet.send((chance.mean() / chance).float())
@@ -72,7 +68,7 @@ class TrainingBatches:
 
     The windows of several steps are drawn and augmented together. All ranks draw the same global
     batch and keep their own part of it. A large fleet stays on the host, and a random pool of its
-    lives is on the device at a time.
+    lives is on the device at a time. With `repeats`, every epoch has the batches of the first.
     """
 
     def __init__(
@@ -88,7 +84,9 @@ class TrainingBatches:
         stride: int,
         steps_per_epoch: int,
         seed: int,
+        unit_numbers: Mapping[str, int],
         step: int = 0,
+        repeats: bool = False,
     ) -> None:
         self.fleet = fleet
         self.fold = fold
@@ -100,7 +98,9 @@ class TrainingBatches:
         self.stride = stride
         self.steps_per_epoch = steps_per_epoch
         self.seed = seed
+        self.unit_numbers = unit_numbers
         self.step = step
+        self.repeats = repeats
         values_per_step = batch_size * window * preprocessor.spec.channels
         self._steps_per_draw = min(STEPS_PER_DRAW, math.ceil(VALUES_PER_DRAW / values_per_step))
         self._batches: Iterator[Batch] = iter(())
@@ -110,6 +110,9 @@ class TrainingBatches:
         return self.steps_per_epoch
 
     def __iter__(self) -> Iterator[Batch]:
+        if self.repeats:
+            self.step = 0
+            self._batches = iter(())
         for _ in range(len(self)):
             batch = next(self._batches, None)
             if batch is None:
@@ -134,11 +137,7 @@ class TrainingBatches:
             views = Views.whole(rows, pool.fleet.position)
             windows = pool.past.windows(views, self.window)
 
-        cap = self.preprocessor.spec.max_rul
-        life = pool.fleet.life[rows]
-        rul = (pool.rul[rows] * views.stretch).float()
-        observed = pool.fleet.failed[life] | (rul >= cap)
-        drawn = Batch(windows, rul.clamp(0, cap), observed, weight, pool.fold[life])
+        drawn = pool.labeller.batch(views, windows, weight, pool.fold[pool.fleet.life[rows]])
         for index in range(first_batch, self._steps_per_draw):
             samples = slice(index * self.batch_size, (index + 1) * self.batch_size)
             yield Batch(*(self.placement.share(values[samples]) for values in drawn))
@@ -156,6 +155,7 @@ class TrainingBatches:
             self._pools[number] = Pool(
                 self.fleet.take(lives),
                 self.fold[lives],
+                self.unit_numbers,
                 self.preprocessor,
                 self.stride,
                 self.placement.device,

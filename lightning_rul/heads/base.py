@@ -9,7 +9,8 @@ import torch
 from torch import Tensor, nn
 
 from lightning_rul.common.distribution import FailureTime
-from lightning_rul.losses import RULError
+from lightning_rul.errors import require
+from lightning_rul.losses.rul_errors import ErrorFn
 
 
 @dataclass(frozen=True)
@@ -20,8 +21,11 @@ class Targets:
     known_rul: Tensor  # [B] capped; for such a unit, the time that it went on to run
     observed: Tensor  # [B] False where that is only a lower bound
     health: Tensor  # [B] by `known_rul`
+    unit: Tensor  # [B] its number
+    age: Tensor  # [B] since new
+    condition: Tensor  # [B] the operating condition, from 0
     max_rul: float
-    error: RULError  # the module's `error` slot
+    error: ErrorFn  # the module's `error` slot
 
     @classmethod
     def concatenate(cls, parts: Sequence["Targets"]) -> "Targets":
@@ -43,7 +47,8 @@ class Targets:
 class Head(ABC):
     """A task's outputs, their loss, and what is read from them. It holds settings, not weights."""
 
-    task = "rul"  # or "health": the option under which `--help` lists a shipped head
+    task: str | None = None  # its name in the tags. None: the class's, in small letters
+    weight = 1.0  # of an extra task's loss, where `lam_hs` is a number
 
     @abstractmethod
     def layers(self, width: int) -> nn.Module:
@@ -73,3 +78,27 @@ class Head(ABC):
         """[B] For `grad_tail/*`: the size of each sample's gradient on its outputs."""
         gradients = torch.func.grad(lambda outputs: self.loss(outputs, targets).sum())(outputs)
         return gradients.reshape(len(outputs), -1).norm(dim=1)
+
+
+def heads_by_task(rul: Head | None, health: Head | None, extra: Sequence[Head]) -> dict[str, Head]:
+    """The heads that a user has chosen."""
+    heads = {task: head for task, head in (("rul", rul), ("health", health)) if head is not None}
+    for head in (*heads.values(), *extra):
+        require(
+            isinstance(head, Head),
+            f"A head must be an instance of lightning_rul.heads.Head, not {head!r}.",
+        )
+        require(
+            not isinstance(head, nn.Module),
+            f"{type(head).__name__} must not be an nn.Module. A head's weights go in its layers().",
+        )
+    for head in extra:
+        is_named = head.task not in (None, "rul", "health")
+        task = str(head.task) if is_named else type(head).__name__.lower()
+        require(
+            task not in ("rul", "health", *heads),
+            f"Two heads have the task {task}. Give one another name in its `task`.",
+        )
+        require(head.weight >= 0, f"The weight of the {task} task must not be negative.")
+        heads[task] = head
+    return heads

@@ -10,6 +10,8 @@ from lightning_rul.heads.base import Head, Targets
 class PointHead(Head):
     """One RUL for each window, at the cost that the `error` slot gives its miss."""
 
+    task = "rul"
+
     def layers(self, width: int) -> nn.Module:
         return LinearInCycles(width, 1)
 

@@ -45,6 +45,7 @@ class Predictor:
     """A trained model. It runs on the CPU, in fp32."""
 
     def __init__(self, checkpoint: Checkpoint, trust: bool = False) -> None:
+        checkpoint.refuse_plain_windows()
         self.checkpoint = checkpoint
         self.network = checkpoint.network(trust).eval()
         self.schema = checkpoint.provenance.schema
@@ -102,19 +103,16 @@ class Predictor:
             self.checkpoint, self.network, records, fleet, rows, extent, flags, question.level
         )
         warnings = checks.warnings()
-        probabilities = assessment.health.numpy()
         columns = {
             "unit": timeline.unit_as_given(rows),
             "time": timeline.time_as_given(rows),
-            "rul": assessment.rul.numpy(),
-            "rul_low": assessment.low.numpy(),
-            "rul_high": assessment.high.numpy(),
-            "health": np.array(HEALTH_STATES, dtype=object)[probabilities.argmax(1)],
-            **{f"p_{state}": probabilities[:, index] for index, state in enumerate(HEALTH_STATES)},
-            **{name: values.numpy() for name, values in assessment.others.items()},
+            **{name: values.numpy() for name, values in assessment.columns().items()},
             "note": notes(warnings, len(rows)),
         }
-        return Predictions(pd.DataFrame(columns, copy=False), warnings)
+        table = pd.DataFrame(columns, copy=False)
+        health = np.array(HEALTH_STATES, dtype=object)[assessment.health.numpy().argmax(1)]
+        table.insert(list(columns).index("rul_high") + 1, "health", health)
+        return Predictions(table, warnings)
 
     @torch.inference_mode()
     def assess(

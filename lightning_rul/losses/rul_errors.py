@@ -1,14 +1,19 @@
 """What a miss d = prediction - truth costs. d is in cycles: 1/125 of the cap."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from lightning_rul.common.cycles import NASA_EARLY, NASA_LATE
 from lightning_rul.common.formulas import nasa_exponent
-from lightning_rul.errors import require
+from lightning_rul.errors import UserError, require
+
+# With `Tensor` as the result, jsonargparse would refuse error classes.
+ErrorFn = Callable[[Tensor], Any]
 
 
 class RULError(ABC):
@@ -73,3 +78,18 @@ class FocalError(RULError):
         hardness = -torch.expm1(-miss.abs() / self.scale)
         hardness = hardness.clamp(min=1e-12)  # a root's slope at 0 is infinite
         return hardness.pow(self.gamma) * miss.square()
+
+
+def check_error(error: ErrorFn, device: torch.device) -> None:
+    """Refuse an `error` that does not give each miss its own cost, and so cancels the weights."""
+    rule = "model.error must take a tensor of misses and give the cost of each, but it"
+    miss = torch.linspace(-50, 50, 11, device=device)
+    try:
+        cost = error(miss)
+        of_the_first = error(miss[:3])
+    except TypeError as cause:
+        raise UserError(f"{rule} raised {cause!r}.") from cause
+    shape = list(getattr(cost, "shape", ()))
+    require(shape == [len(miss)], f"{rule} gave the shape {shape} for {len(miss)} misses.")
+    is_own = torch.allclose(cost[:3], of_the_first, equal_nan=True)
+    require(is_own, f"{rule} mixes the misses of a batch.")

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from lightning_rul.common.cycles import LEVEL
+from lightning_rul.common.cycles import HEALTH_STATES, LEVEL
 from lightning_rul.common.distribution import FailureTime
 from lightning_rul.errors import require
 from lightning_rul.features.prepared import PreparedRows
@@ -16,6 +16,7 @@ from lightning_rul.model.doubt import weigh_doubts
 from lightning_rul.model.fault_model import Suspicion
 from lightning_rul.model.format_1 import Band
 from lightning_rul.model.network import Outputs, RULNetwork
+from lightning_rul.model.outlook import Forecast, Outlook
 
 
 class Question(NamedTuple):
@@ -57,6 +58,11 @@ class Assessment(NamedTuple):
     looks_faulty: Tensor  # [B] more so than nearly any sound record
     suspected: Tensor  # [B, O] the fault model's outputs
 
+    def columns(self) -> dict[str, Tensor]:
+        """[B] each: the numbers of a prediction, by the names that users see."""
+        interval = {"rul": self.rul, "rul_low": self.low, "rul_high": self.high}
+        return interval | health_columns(self.health) | self.others
+
     @classmethod
     def concatenate(cls, parts: list["Assessment"]) -> "Assessment":
         """The assessments of several batches as one."""
@@ -68,6 +74,11 @@ class Assessment(NamedTuple):
             name: torch.cat([part.others[name] for part in parts]) for name in parts[0].others
         }
         return cls(others=others, **fields)
+
+
+def health_columns(health: Tensor) -> dict[str, Tensor]:
+    """The probabilities `health` [B, 3] by the names that users see."""
+    return {f"p_{state}": health[:, index] for index, state in enumerate(HEALTH_STATES)}
 
 
 def assess_rows(
@@ -124,12 +135,28 @@ def assess(
             (low_if_run,) = outlook.after((extent.maybe_run / cap).float()).quantiles(tail)
             low = low.minimum(low_if_run)
         if health is None or "health" not in network.chosen_heads:
-            degrading, critical = (outlook.chance_within(t / cap) for t in network.spec.thresholds)
-            health = torch.stack([1 - degrading, (degrading - critical).clamp(min=0), critical], 1)
+            health = _health(network, outlook)
         if question.horizon is not None:
             values = {"p_failure": outlook.chance_within(question.horizon / cap)} | values
     low, high = (low * cap).minimum(rul), (high * cap).maximum(rul)
     return Assessment(rul, low, high, health, values, rul_if_sound, looks_faulty, suspected)
+
+
+def read_as_it_is(network: RULNetwork, outputs: Outputs) -> dict[str, Tensor]:
+    """`rul`, `health` and the heads' other values, for windows whose record is not known."""
+    values = network.read(outputs)
+    values["rul"] = values["rul"].clamp(0.0, network.spec.max_rul)
+    if "health" not in values:
+        now = torch.zeros_like(values["rul"])
+        forecast = Forecast(network.distribution(outputs), ago=now, base_rate=now[:1])
+        values["health"] = _health(network, Outlook([forecast], [torch.ones_like(now)]))
+    return values
+
+
+def _health(network: RULNetwork, outlook: Outlook) -> Tensor:
+    spec = network.spec
+    degrading, critical = (outlook.chance_within(time / spec.max_rul) for time in spec.thresholds)
+    return torch.stack([1 - degrading, (degrading - critical).clamp(min=0), critical], 1)
 
 
 def _if_sound(

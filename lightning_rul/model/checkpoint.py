@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
@@ -17,7 +17,7 @@ from lightning_rul.heads import Head
 from lightning_rul.model import parts
 from lightning_rul.model.format_1 import Band
 from lightning_rul.model.migrations import migrate
-from lightning_rul.model.network import BackboneFactory, RULNetwork
+from lightning_rul.model.network import TASKS, BackboneFactory, RULNetwork
 
 KEY = "lightning_rul"
 FORMAT = 2
@@ -26,11 +26,21 @@ BEST = "best.ckpt"
 LAST = "last.ckpt"
 
 
+class StoredModule(NamedTuple):
+    """What a checkpoint keeps of the Lightning module around the network."""
+
+    name: str  # of its class
+    arguments: dict[str, Any]  # as `arguments.store` gives them
+    lr: float | None  # if it was set in place of the optimiser's
+    scores: dict[str, float]  # the validation of these weights, if they had one
+
+
 def own_entry(
     network: RULNetwork,
     provenance: Provenance,
     data_settings: dict[str, Any],
     config: dict[str, Any] | None,
+    module: StoredModule,
 ) -> dict[str, Any]:
     """What a checkpoint holds under `KEY`. The fitted values are in Lightning's state dict."""
     conditions = len(network.preprocessor.centres)
@@ -43,6 +53,7 @@ def own_entry(
         "data": data_settings,
         "source": provenance.to_dict(),
         "config": config,
+        "module": module._asdict(),
         "three_states": network.three_states,
         "band": isinstance(network.calibration, Band),
     }
@@ -65,6 +76,7 @@ class Checkpoint:
         self.provenance = Provenance.from_dict(self._own["source"])
         self.data_settings: dict[str, Any] = self._own["data"]
         self.config: dict[str, Any] | None = self._own["config"]  # None if trained from Python
+        self.module = StoredModule(**self._own["module"])
         self.untrained_task: str | None = self._own.get("untrained")  # format 1 left one unlearnt
 
     @classmethod
@@ -88,6 +100,14 @@ class Checkpoint:
         """The optimiser steps that were taken."""
         return self.content["global_step"]
 
+    def refuse_plain_windows(self) -> None:
+        """Refuse a model that cannot read a table."""
+        require(
+            self.provenance.training,
+            f"{self.path} was trained on the windows of a plain DataLoader, so it knows no columns "
+            "and no scaling. Use load_from_checkpoint, with trainer.test or trainer.predict.",
+        )
+
     def files(self) -> list[Path]:
         """This checkpoint and the tables that it names, which no output may replace."""
         files = [self.path]
@@ -102,15 +122,20 @@ class Checkpoint:
         backbone: BackboneFactory | None = None,
         heads: Mapping[str, Head] | None = None,
     ) -> RULNetwork:
-        """The trained network. A `backbone` or `heads` that are given replace the stored code."""
+        """The trained network. A `backbone` or `heads` that are given replace the stored code.
+
+        A head for a task that the checkpoint lacks is new, and still has to be trained.
+        """
         stored = self._own["preprocessor"]
         preprocessor = Preprocessor(FeatureSpec(**stored["layout"]), stored["conditions"])
         if backbone is None:
             backbone = parts.backbone_factory(self._own["backbone"], trust, self.path)
-        heads = dict(heads or {})
-        for task, head in self._own["heads"].items():
-            if task not in heads:
-                heads[task] = parts.unpickled(head, trust, self.path)
+        given = dict(heads or {})
+        heads = {
+            task: given[task] if task in given else parts.unpickled(head, trust, self.path)
+            for task, head in self._own["heads"].items()
+        }
+        heads |= given
         network = RULNetwork(preprocessor, backbone, heads, self._own["three_states"])
         if self._own["band"]:
             network.calibration = Band(network.spec)
@@ -119,6 +144,10 @@ class Checkpoint:
             for key, value in self.content["state_dict"].items()
             if key.startswith(NETWORK)
         }
+        extra_tasks = list(network.heads)[len(TASKS) :]
+        for index, task in enumerate(extra_tasks):
+            if task not in self._own["heads"]:
+                weights |= network.extra_heads[index].state_dict(prefix=f"extra_heads.{index}.")
         try:
             network.load_state_dict(weights)
         except RuntimeError as error:

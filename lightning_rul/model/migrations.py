@@ -4,6 +4,7 @@ from typing import Any
 
 from lightning_rul.data.split import TRAINS_ALL
 from lightning_rul.fleet.fingerprints import Checksum
+from lightning_rul.model.arguments import OF_TRAINING, as_part
 
 # The import paths that a release stored, with the names that stand for them today.
 MOVED_CLASSES = {
@@ -27,7 +28,23 @@ def _from_format_1(stored: dict[str, Any]) -> dict[str, Any]:
     source = stored["source"]
     folds = [TRAINS_ALL] * (len(source["training"]) // len(Checksum))
     added = {"three_states": True, "band": True, "source": source | {"folds": folds}}
+    if config := stored["config"]:  # every schedule counted steps
+        model = config["model"] | {"scheduler_interval": "step"}
+        added["config"] = config | {"model": model}
+    arguments = _arguments_in(model) if config else {}
+    added["module"] = {"name": "DualTaskModule", "arguments": arguments, "lr": None, "scores": {}}
     return {"heads": {}} | stored | added
+
+
+def _arguments_in(model: dict[str, Any]) -> dict[str, Any]:
+    """The arguments of training, from the `model` section of a config."""
+    arguments = {name: as_part(model[name]) for name in OF_TRAINING}
+    arguments["rule"] = {
+        "class_path": "lightning_rul.metrics.MaintenanceRule",
+        "init_args": model["rule"],
+    }
+    plain = ("weight_average", "diagnostics", "scheduler_interval")
+    return arguments | {name: model[name] for name in plain}
 
 
 def _with_todays_names(stored: Any) -> Any:

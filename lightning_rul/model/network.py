@@ -1,8 +1,8 @@
 """The one module that training, prediction and export share."""
 
 import inspect
-from collections.abc import Callable, Mapping
-from typing import NamedTuple
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import contextmanager
 
 import torch
 from torch import Tensor, nn
@@ -29,19 +29,33 @@ RESERVED_NAMES = {
 }
 
 
-class Outputs(NamedTuple):
-    """Each head's outputs: [B, ...] for B windows, or [K, B, ...] from each of K members."""
+class Outputs(tuple[Tensor, ...]):
+    """Each head's outputs: [B, ...] for B windows, or [K, B, ...] from each of K members.
 
-    rul: Tensor
-    health: Tensor
+    The RUL head's come first, the health head's second, and then those of any extra heads.
+    """
+
+    @property
+    def rul(self) -> Tensor:
+        """The RUL head's."""
+        return self[0]
+
+    @property
+    def health(self) -> Tensor:
+        """The health head's."""
+        return self[1]
+
+    def map(self, function: Callable[[Tensor], Tensor]) -> "Outputs":
+        """`function` of each head's outputs."""
+        return Outputs([function(values) for values in self])
 
     def pooled(self, fold: Tensor | None = None) -> "Outputs":
         """The mean over the members or, where `fold` [B] names one, that member's."""
-        return Outputs(*(_pool(values, fold) for values in self))
+        return self.map(lambda values: _pool(values, fold))
 
     def in_one_batch(self) -> "Outputs":
         """[K * B, ...] The members' outputs, one member after the other."""
-        return Outputs(*(values.flatten(0, 1) for values in self))
+        return self.map(lambda values: values.flatten(0, 1))
 
 
 class RULNetwork(nn.Module):
@@ -53,7 +67,7 @@ class RULNetwork(nn.Module):
             which spares making the others. One with `members` is an ensemble, and gives features
             [members, B, D], which share the heads. One with a method `heads()` brings the layers of
             two heads: the RUL's, which answer in cycles, and the three health states'.
-        heads: By task, the heads that take the place of the default ones.
+        heads: By task, the heads that take the place of the default ones, and any extra ones.
         three_states: Whether the default health head is `HealthHead`, as it was in format 1.
     """
 
@@ -73,6 +87,7 @@ class RULNetwork(nn.Module):
 
         backbones_own = getattr(self.backbone, "heads", None)
         own_layers = backbones_own() if inspect.ismethod(backbones_own) else ()
+        self._own_layers = len(own_layers)
         self.three_states = three_states or len(own_layers) > 1
         health_head = HealthHead() if self.three_states else FailureTimeHead()
         self.chosen_heads = dict(heads or {})
@@ -82,25 +97,36 @@ class RULNetwork(nn.Module):
         for task, own in zip(TASKS, own_layers, strict=False):
             if task not in self.chosen_heads:
                 layers[task] = own
-        self.rul_head = layers["rul"]
-        self.health_head = layers["health"]
+        self.rul_head = layers.pop("rul")
+        self.health_head = layers.pop("health")
+        self.extra_heads = nn.ModuleList(layers.values())
         self.calibration: Calibration | Band = Calibration(self.spec.max_rul)
-        self.other_outputs = self._probe_heads(features.cpu())
+        self._features = features.cpu()
+        self.other_outputs = self._probe_heads()
         self.fault_model = FaultModel(self.spec, self.members) if self.spec.spans else None
 
-    def main_parameters(self, prefix: str = "") -> dict[str, nn.Parameter]:
-        """By name, all but the fault model's, which trains by itself."""
-        apart = set(self.fault_model.parameters()) if self.fault_model else set()
-        return {name: each for name, each in self.named_parameters(prefix) if each not in apart}
+    @torch.no_grad()
+    def refuse_unread_outputs(self) -> None:
+        """Refuse what a backbone's `heads()` brings and no head reads. Not for a stored one."""
+        advice = "For more outputs, write a Head: model.rul_head or model.extra_heads."
+        require(
+            self._own_layers <= len(TASKS),
+            f"A backbone's heads() must give the layers of the RUL and of health, but gave "
+            f"{self._own_layers}. {advice}",
+        )
+        if "rul" not in self.chosen_heads:
+            with evaluating(self):
+                count = self.rul_head(self._features[0]).shape[1]
+            require(count == 1, f"The RUL layers of heads() give {count} values, not 1. {advice}")
 
-    def forward(self, windows: Tensor, follower: str | None = None) -> Outputs:
+    def forward(self, windows: Tensor, followers: Collection[str] = ()) -> Outputs:
         """Each member's outputs, in fp32: near 125, bf16 has steps of half a cycle.
 
-        The head of the task `follower` learns from the features without changing them.
+        The heads of the tasks in `followers` learn from the features without changing them.
         """
         features = self.backbone(windows).float()
         with torch.autocast(windows.device.type, enabled=False):
-            return self._outputs(features if features.dim() == 3 else features[None], follower)
+            return self._outputs(features if features.dim() == 3 else features[None], followers)
 
     def suspect(self, windows: Tensor, unread: Tensor, fold: Tensor | None = None) -> Tensor:
         """[B, O] The fault model's outputs, pooled as `Outputs` are; O is 0 if there is none."""
@@ -110,7 +136,12 @@ class RULNetwork(nn.Module):
 
     def read(self, outputs: Outputs) -> dict[str, Tensor]:
         """What the heads read from their `outputs` [B, ...]. The RUL is not yet clamped."""
-        return self.heads["rul"].read(outputs.rul) | self.heads["health"].read(outputs.health)
+        values: dict[str, Tensor] = {}
+        for head, own in zip(self.heads.values(), outputs, strict=True):
+            for name, value in head.read(own).items():
+                require(name not in values, f"Two heads give {name}. Rename one.")
+                values[name] = value
+        return values
 
     def distribution(self, outputs: Outputs) -> FailureTime:
         """The health head's distribution or, if it has none, a plain one around the RUL."""
@@ -119,14 +150,14 @@ class RULNetwork(nn.Module):
             return own
         return FailureTime.around(self.heads["rul"].read(outputs.rul)["rul"] / self.spec.max_rul)
 
-    def _outputs(self, features: Tensor, follower: str | None = None) -> Outputs:
+    def _outputs(self, features: Tensor, followers: Collection[str] = ()) -> Outputs:
         outputs = []
-        for task, layers in zip(TASKS, (self.rul_head, self.health_head), strict=True):
-            inputs = features.detach() if task == follower else features
-            raw = layers(inputs.flatten(0, 1))
-            values = self.heads[task].outputs(raw, self.spec.max_rul)
+        all_layers = (self.rul_head, self.health_head, *self.extra_heads)
+        for (task, head), layers in zip(self.heads.items(), all_layers, strict=True):
+            inputs = features.detach() if task in followers else features
+            values = head.outputs(layers(inputs.flatten(0, 1)), self.spec.max_rul)
             outputs.append(values.unflatten(0, (self.members, -1)))
-        return Outputs(*outputs)
+        return Outputs(outputs)
 
     @torch.no_grad()
     def _probe_backbone(self) -> Tensor:
@@ -138,10 +169,10 @@ class RULNetwork(nn.Module):
         )
         device = next(self.backbone.parameters(), torch.zeros(())).device
         try:
-            features = self.backbone.eval()(torch.zeros(shape, device=device))
+            with evaluating(self):
+                features = self.backbone(torch.zeros(shape, device=device))
         except RuntimeError as error:
             raise UserError(f"{rule} raised: {error}") from error
-        self.backbone.train()
         require(isinstance(features, Tensor), f"{rule} gave a {type(features).__name__}.")
         of_members = features if features.dim() == 3 else features[None]
         is_valid = of_members.shape[:-1] == (self.members, PROBE_WINDOWS)
@@ -149,16 +180,10 @@ class RULNetwork(nn.Module):
         return of_members.float()
 
     @torch.no_grad()
-    def _probe_heads(self, features: Tensor) -> list[str]:
+    def _probe_heads(self) -> list[str]:
         """The names of the heads' other values, or an error that says what a head must give."""
-        self.eval()
-        outputs = self._outputs(features).pooled()
-        self.train()
-        of_rul = self.heads["rul"].read(outputs.rul)
-        of_health = self.heads["health"].read(outputs.health)
-        for name in of_rul:
-            require(name not in of_health, f"Both heads give {name}. Rename one.")
-        values = of_rul | of_health
+        with evaluating(self):
+            values = self.read(self._outputs(self._features).pooled())
         others = [name for name in values if name not in TASKS]
         for name in others:
             require(name not in RESERVED_NAMES, f"A head gives {name}, which is taken. Rename it.")
@@ -173,6 +198,18 @@ class RULNetwork(nn.Module):
                 f"It gave {found}.",
             )
         return others
+
+
+@contextmanager
+def evaluating(module: nn.Module) -> Iterator[None]:
+    """Evaluation mode, after which each layer is in the mode that it had."""
+    modes = {layer: layer.training for layer in module.modules()}
+    module.eval()
+    try:
+        yield
+    finally:
+        for layer, training in modes.items():
+            layer.training = training
 
 
 def build_backbone(factory: BackboneFactory, spec: FeatureSpec) -> nn.Module:

@@ -9,9 +9,10 @@ import cloudpickle
 import torch
 from torch import nn
 
-from lightning_rul import backbones, heads
+from lightning_rul import backbones
 from lightning_rul.errors import UserError, require
 from lightning_rul.model.network import BackboneFactory
+from lightning_rul.model.shipped import OBJECTS
 
 HOW_TO_TRUST = "If you trust where it came from, add --trust true (in Python: trust=True)."
 SHIPPED_BACKBONES = {name: getattr(backbones, name) for name in backbones.__all__}
@@ -29,7 +30,7 @@ def backbone_factory(stored: dict[str, Any], trust: bool, checkpoint: Path) -> B
     """What builds the backbone that `describe_backbone` described."""
     if "pickle" in stored:
         backbone = unpickled(stored, trust, checkpoint)
-        return lambda _: backbone
+        return lambda _: backbone.train()  # it may have been saved during a validation
     require(
         stored["name"] in SHIPPED_BACKBONES,
         f"{checkpoint} needs a backbone {stored['name']}. Upgrade lightning-rul.",
@@ -61,10 +62,9 @@ def unpickled(stored: dict[str, Any], trust: bool, checkpoint: Path) -> Any:
 
 
 def _allowed_in_pickles() -> list[Any]:
-    """The layers of `torch.nn` with what they hold, and this package's backbones and heads."""
+    """The layers of `torch.nn` with what they hold, and this package's parts."""
     classes = [value for value in vars(nn).values() if isinstance(value, type)]
     layers = [cls for cls in classes if issubclass(cls, nn.Module)]
     attention_output = nn.modules.linear.NonDynamicallyQuantizableLinear
     held_by_layers = [attention_output, nn.functional.relu, nn.functional.gelu]
-    shipped_heads = [getattr(heads, name) for name in heads.__all__]
-    return [*layers, *held_by_layers, *SHIPPED_BACKBONES.values(), *shipped_heads]
+    return [*layers, *held_by_layers, *SHIPPED_BACKBONES.values(), *OBJECTS.values()]

@@ -18,7 +18,7 @@ TEXTS = {
     "trainer.default_root_dir": "Where run folders go.",
     "data": "The data module's class. Its options are under --data.help CLASS.",
 }
-UNLISTED = ("trainer", "model", "model.rule", "model.trust")
+UNLISTED = ("trainer", "model", "model.rule")
 TRAINING_ONLY = (
     "model.",
     "run_name",
@@ -57,5 +57,7 @@ class EvaluationHelp(FitHelp):
     """Also leaves out what only training reads."""
 
     def lists(self, name: str) -> bool:
-        is_read = name.startswith("model.rule") or not name.startswith(TRAINING_ONLY)
+        is_read = name.startswith(("model.rule.", "model.rescale")) or not name.startswith(
+            TRAINING_ONLY
+        )
         return is_read and super().lists(name)

@@ -18,6 +18,7 @@ OWN_PART = "name your own like mine.MyPart, for mine.py in this folder."
 ADVICE = {
     "trainer.precision": "Choose 32-true, bf16-mixed or 16-mixed.",
     "trainer.callbacks+": f"Give a callback's class, or {OWN_PART}",
+    "model.extra_heads+": f"Give a head's class: {OWN_PART}",
     "data.sensors": LIST,
     "data.settings": LIST,
     "data.thresholds": LIST,
@@ -43,7 +44,7 @@ def explain(error: ArgumentError, parser: ArgumentParser, layers: Sequence[Optio
     if mistake.option.name != "config":
         return UserError(_describe(mistake))
 
-    config = mistake.option.value
+    config = getattr(mistake.option.value, "source", mistake.option.value)
     source = "the checkpoint's settings" if isinstance(config, dict) else config
     options = [Option(*setting) for setting in settings_in(mistake.option).items()]
     inner = _first_mistake(parser, mistake.before, options)

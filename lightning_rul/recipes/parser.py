@@ -18,7 +18,8 @@ FIT_USAGE = """\
 EVALUATION_USAGE = "%(prog)s --ckpt_path CKPT [options]"
 ABOUT = (
     "Options override the configs. Those of a class are under, say, --data.help FleetDataModule or "
-    "--model.weight_fn.help Step. --trainer takes every option of Lightning's Trainer."
+    "--model.weight_fn.help Step. --trainer takes every option of Lightning's Trainer, "
+    "and --model a subclass of DualTaskModule."
 )
 EVALUATIONS = ("validate", "test")
 
@@ -31,7 +32,9 @@ def _refuse_frame(value: object) -> NoReturn:
 register_type(pd.DataFrame, deserializer=_refuse_frame, fail_already_registered=False)
 
 
-def make_parser(command: str) -> LightningArgumentParser:
+def make_parser(
+    command: str, module: type[DualTaskModule] = DualTaskModule
+) -> LightningArgumentParser:
     """The parser of `fit`, `inspect`, `validate` or `test`. It raises `ArgumentError`."""
     evaluates = command in EVALUATIONS
     parser = LightningArgumentParser(
@@ -51,15 +54,17 @@ def make_parser(command: str) -> LightningArgumentParser:
         help="Fixes the split of the units, the sampling and the first weights.",
     )
     parser.add_lightning_class_args(Trainer, "trainer")
-    parser.add_lightning_class_args(DualTaskModule, "model")
+    parser.add_class_arguments(
+        module, "model", skip={"trust"}, fail_untyped=False, sub_configs=True
+    )
     parser.add_lightning_class_args(WindowDataModule, "data", subclass_mode=True)
     parser.set_defaults({f"trainer.{name}": value for name, value in TRAINER_DEFAULTS.items()})
-    parser.set_defaults(
-        {
-            "model.backbone": {"class_path": "lightning_rul.backbones.EnsembleMLP"},
-            "data": {"class_path": "lightning_rul.CMAPSSDataModule"},
-        }
-    )
+    parser.set_defaults({"data": {"class_path": "lightning_rul.CMAPSSDataModule"}})
+    # A subclass may have no such option, or a default of its own.
+    if parser.get_defaults().get("model.backbone", False) is None:
+        parser.set_defaults(
+            {"model.backbone": {"class_path": "lightning_rul.backbones.EnsembleMLP"}}
+        )
 
     to_evaluate = "The checkpoint, or a folder: the newest best.ckpt under it."
     to_resume = "A checkpoint to carry on from, with its settings and in its folder."
@@ -69,7 +74,6 @@ def make_parser(command: str) -> LightningArgumentParser:
     parser.add_argument(
         "--trust", type=bool, default=False, help="Let a checkpoint run code of its own choice."
     )
-    parser.link_arguments("trust", "model.trust")
     parser.add_argument(
         "--run_name", type=str | None, help="The run's folder in default_root_dir. Null: a new one."
     )

@@ -13,10 +13,11 @@ from lightning_rul.data.datamodule import WindowDataModule
 from lightning_rul.errors import UserError, require
 from lightning_rul.model.checkpoint import BEST, LAST, Checkpoint
 from lightning_rul.recipes import mistakes
+from lightning_rul.recipes.habits import in_own_terms, module_class
 from lightning_rul.recipes.options import Option
 from lightning_rul.recipes.parser import EVALUATIONS, make_parser
 from lightning_rul.recipes.stacking import in_order, stack
-from lightning_rul.recipes.stored import evaluation_settings, resume_settings
+from lightning_rul.recipes.stored import drop_repeats, evaluation_settings, resume_settings
 from lightning_rul.training.module import DualTaskModule
 from lightning_rul.training.trainer import TrainerOptions
 
@@ -39,35 +40,60 @@ class Recipe:
 
     parser: ArgumentParser
     settings: Namespace
+    module: type[DualTaskModule]
     checkpoint: Checkpoint | None
 
     @classmethod
     def read(cls, options: Sequence[Option], command: str = "fit") -> "Recipe":
         """The recipe of `options`. The settings of a `ckpt_path` come first, so the options win."""
-        parser = make_parser(command)
         if command in EVALUATIONS:
             options = [Option(SHORTHANDS.get(name, name), value) for name, value in options]
         launch = dict(options)
         if not launch.get("ckpt_path"):
-            settings = _parse(parser, options, stored={})
-            if not settings.ckpt_path:
-                return cls(parser, settings, checkpoint=None)
-            launch = settings.as_dict()  # a config has named the checkpoint
+            recipe = cls._parse(command, options, stored={}, checkpoint=None)
+            if not recipe.settings.ckpt_path:
+                return recipe
+            launch = recipe.settings.as_dict()  # a config has named the checkpoint
 
         trust = Option("trust", launch.get("trust")).is_on
         if command in EVALUATIONS:
             checkpoint = Checkpoint.read(launch["ckpt_path"], BEST)
             stored = evaluation_settings(checkpoint, trust)
-            options = [*options, Option("model.pretrained", checkpoint.path)]
         else:
             checkpoint = Checkpoint.read(launch["ckpt_path"], LAST)
             stored = resume_settings(checkpoint, trust)
-        return cls(parser, _parse(parser, options, stored), checkpoint)
+        return cls._parse(command, options, stored, checkpoint)
+
+    @classmethod
+    def _parse(
+        cls,
+        command: str,
+        options: Sequence[Option],
+        stored: Mapping[str, Any],
+        checkpoint: Checkpoint | None,
+    ) -> "Recipe":
+        layers = in_order(options, stored)
+        module = module_class(layers)
+        layers = in_own_terms(layers)
+        parser = make_parser(command, module)
+        try:
+            if "print_config" in dict(layers):  # it would print before it meets a wrong option
+                stack(parser, [layer for layer in layers if not layer.only_prints])
+            settings = stack(parser, layers)
+        except ArgumentError as error:
+            raise mistakes.explain(error, parser, layers) from error
+        if checkpoint:
+            drop_repeats(settings)
+        return cls(parser, settings, module, checkpoint)
 
     @cached_property
     def config(self) -> dict[str, Any]:
         """The recipe as plain data, which `--config` takes again."""
         config = yaml.safe_load(self.parser.dump(self.settings, skip_unset=False))
+        config.setdefault("model", {})
+        if self.module is not DualTaskModule:
+            path = f"{self.module.__module__}.{self.module.__qualname__}"
+            config["model"] = {"class_path": path} | config["model"]
         return {name: value for name, value in config.items() if name not in LAUNCH_OPTIONS}
 
     def seed_everything(self) -> None:
@@ -84,16 +110,5 @@ class Recipe:
             built = self.parser.instantiate(self.settings)
         except ValueError as error:
             raise UserError(str(mistakes.root_cause(error))) from error
+        built.model.trust = self.settings.trust
         return Parts(built.model, built.data, vars(built.trainer))
-
-
-def _parse(
-    parser: ArgumentParser, options: Sequence[Option], stored: Mapping[str, Any]
-) -> Namespace:
-    layers = in_order(options, stored)
-    try:
-        if "print_config" in dict(layers):  # the parser would print before it meets a wrong option
-            stack(parser, [layer for layer in layers if not layer.only_prints])
-        return stack(parser, layers)
-    except ArgumentError as error:
-        raise mistakes.explain(error, parser, layers) from error

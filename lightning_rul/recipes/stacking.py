@@ -16,6 +16,14 @@ from lightning_rul.recipes.parts import SLOTS
 STUDY_KEYS = {"base", "folds", "grid", "variants"}
 
 
+class Rewritten(dict[str, Any]):
+    """A config's settings in other words, and its `source`: a file, or stored settings."""
+
+    def __init__(self, settings: Mapping[str, Any], source: Any) -> None:
+        super().__init__(settings)
+        self.source = source
+
+
 def in_order(options: Sequence[Option], stored: Mapping[str, Any]) -> list[Option]:
     """The `stored` settings, then each config as its file, and then the other options."""
     layers = [Option("config", stored)] if stored else []
@@ -41,10 +49,10 @@ def stack(parser: ArgumentParser, layers: Sequence[Option]) -> Namespace:
     """
     arguments = []
     defaults = by_option(parser.get_defaults().as_dict())
-    classes = {slot: defaults[slot] for slot in SLOTS}
+    classes = {slot: defaults[slot] for slot in SLOTS if slot in defaults}
     for layer in layers:
         for slot, named in settings_in(layer).items():
-            if slot in SLOTS and _bare_name(named) != _bare_name(classes[slot]):
+            if slot in classes and _bare_name(named) != _bare_name(classes[slot]):
                 arguments.append(_as_argument(_reset(slot, defaults[slot])))
                 classes[slot] = named
         arguments.append(_as_argument(layer))
@@ -54,12 +62,21 @@ def stack(parser: ArgumentParser, layers: Sequence[Option]) -> Namespace:
 def settings_in(layer: Option) -> dict[str, Any]:
     """What `layer` sets, by option."""
     if layer.name == "config":
-        return by_option(read_config(layer.value) if isinstance(layer.value, Path) else layer.value)
+        return by_option(config_of(layer))
+    return by_option({layer.name: value_of(layer)})
+
+
+def config_of(layer: Option) -> dict[str, Any]:
+    """The settings of a `layer` that is a config."""
+    return read_config(layer.value) if isinstance(layer.value, Path) else dict(layer.value)
+
+
+def value_of(option: Option) -> Any:
+    """The value of `option` as data."""
     try:
-        value = yaml.safe_load(layer.value) if isinstance(layer.value, str) else layer.value
+        return yaml.safe_load(option.value) if isinstance(option.value, str) else option.value
     except (yaml.YAMLError, ValueError):  # the second for text that looks like a wrong date
-        value = layer.value
-    return by_option({layer.name: value})
+        return option.value
 
 
 def by_option(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
@@ -93,5 +110,5 @@ def _as_argument(option: Option) -> str:
         return f"--{name}"
     if isinstance(value, str | Path):
         return f"--{name}={value}"
-    text = yaml.safe_dump(value) if name == "config" else json.dumps(value, default=str)
+    text = yaml.safe_dump(dict(value)) if name == "config" else json.dumps(value, default=str)
     return f"--{name}={text}"

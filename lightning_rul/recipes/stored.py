@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from jsonargparse import Namespace
+
 from lightning_rul.errors import UserError, require
 from lightning_rul.model.checkpoint import Checkpoint
 from lightning_rul.recipes.trust import refuse_code
@@ -10,10 +12,15 @@ Settings = dict[str, Any]
 
 
 def evaluation_settings(checkpoint: Checkpoint, trust: bool) -> Settings:
-    """The data's settings and the maintenance rule. Evaluating needs nothing else."""
+    """The data's settings and the maintenance rule, or all of a subclass's, which may need them."""
+    checkpoint.refuse_plain_windows()
     settings = {"data": checkpoint.data_settings}
     if checkpoint.config:
-        settings["model"] = {"rule": checkpoint.config["model"]["rule"]}
+        model = checkpoint.config["model"]
+        if "class_path" in model:
+            settings["model"] = _without(model, ["pretrained", "rescale"])
+        else:
+            settings["model"] = {"rule": model["rule"]}
     if not trust:
         refuse_code(settings, checkpoint.path)
     return settings
@@ -34,9 +41,27 @@ def resume_settings(checkpoint: Checkpoint, trust: bool) -> Settings:
     }
     if not trust:
         refuse_code(settings, checkpoint.path)
-    if config["model"]["pretrained"]:  # the backbone in the config is then not the one that trains
+    if config["model"].get(
+        "pretrained"
+    ):  # the backbone in the config is then not the one that trains
         settings["model"]["pretrained"] = str(checkpoint.path)
     return settings
+
+
+def drop_repeats(settings: Namespace) -> None:
+    """Keep one of each entry that a checkpoint has brought and that a `+` has added again.
+
+    A requeued job gives the options of its first launch once more.
+    """
+    for section, name in (
+        ("trainer", "callbacks"),
+        ("trainer", "logger"),
+        ("model", "extra_heads"),
+    ):
+        entries = settings.get(f"{section}.{name}")
+        if isinstance(entries, list):
+            distinct = [each for index, each in enumerate(entries) if each not in entries[:index]]
+            settings[f"{section}.{name}"] = distinct
 
 
 def refuse_changes(checkpoint: Checkpoint, config: Settings) -> None:
@@ -60,8 +85,9 @@ def _config_of(checkpoint: Checkpoint) -> Settings:
 
 
 def _stateful_parts(model: Settings) -> Settings:
-    balancer = model["lam_hs"]["class_path"] if isinstance(model["lam_hs"], dict) else None
-    return {"optimizer": model["optimizer"], "scheduler": model["scheduler"], "lam_hs": balancer}
+    parts = {name: model.get(name) for name in ("optimizer", "scheduler", "scheduler_interval")}
+    lam_hs = model.get("lam_hs")
+    return parts | {"lam_hs": lam_hs["class_path"] if isinstance(lam_hs, dict) else None}
 
 
 def _without(settings: Settings, names: list[str]) -> Settings:

@@ -33,6 +33,7 @@ TEXT_OPTIONS = frozenset(
 # The options whose other words import a class, or an optional package.
 WORDS = {
     "steps_per_epoch": {"auto"},
+    "scheduler_interval": {"step", "epoch"},
     "scaling": {"z-score", "min-max"},
     "accelerator": {"auto", "cpu", "cuda", "gpu"},
     "strategy": {"auto", *(name for name in StrategyRegistry if name.startswith("ddp"))},

@@ -93,7 +93,7 @@ def _is_training_table(table: Source, checkpoint: Checkpoint) -> bool:
 def _own_table(checkpoint: Checkpoint) -> tuple[Source, FileFormat]:
     """The units that a shipped data module reports on. A user's own is never imported."""
     settings = checkpoint.data_settings
-    package, _, name = settings["class_path"].rpartition(".")
+    package, _, name = str(settings["class_path"]).rpartition(".")
     require(
         package == lightning_rul.__name__ and name in lightning_rul.DATA_MODULES,
         "Give the units to report on: --input FILE.",

@@ -1,40 +1,36 @@
 """The Lightning module: predict, weigh the samples, weigh the tasks."""
 
-from collections.abc import Callable, Iterable
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-import pytorch_lightning as pl
 import torch
 from torch import Tensor
-from torch.optim import Optimizer
-from torch.optim.lr_scheduler import LRScheduler, ReduceLROnPlateau
 
-from lightning_rul.callbacks import (
-    Figures,
-    GradientTail,
-    LossLog,
-    Overshoot,
-    UntilFlat,
-    WeightAverage,
-)
-from lightning_rul.data.training_batches import Batch
-from lightning_rul.errors import UserError, require
+from lightning_rul.data.batch import Batch
+from lightning_rul.data.plain_windows import labelled_batch, labels_of, windows_of
+from lightning_rul.data.provenance import Provenance
+from lightning_rul.errors import UserError
 from lightning_rul.heads import Head, Targets
+from lightning_rul.heads.base import heads_by_task
 from lightning_rul.losses import Balancer, LinearDecay, RULError, Schedule, SquaredError
 from lightning_rul.losses.balancers import Fixed, Tasks
-from lightning_rul.losses.weight_fn import WeightFn, check_weights, weigh, with_cap
+from lightning_rul.losses.rul_errors import ErrorFn, check_error
+from lightning_rul.losses.weight_fn import SampleWeight, WeightFn
 from lightning_rul.metrics import MaintenanceRule
-from lightning_rul.model.network import BackboneFactory, Outputs
+from lightning_rul.model.arguments import OF_THE_NETWORK, Withheld
+from lightning_rul.model.network import TASKS, BackboneFactory, Outputs, RULNetwork
 from lightning_rul.optim import FusedAdamW, OneCycle
-from lightning_rul.training.network_module import NetworkModule
+from lightning_rul.training.fitting_module import FittingModule
+from lightning_rul.training.hooks import essential
+from lightning_rul.training.optimising import (
+    Interval,
+    OptimizerFactory,
+    SchedulerFactory,
+)
 
-# The book's. Unclipped, the first steps' huge gradients stay in Adam's scale and slow a short run.
-CLIP_NORM = 1.0
 
-
-class DualTaskModule(NetworkModule):
+class DualTaskModule(FittingModule):
     """Learns the RUL and the health state.
 
     loss = (1 - lam_hs) mean(weight_fn(y) error(pred - y)) + lam_hs health loss
@@ -42,12 +38,12 @@ class DualTaskModule(NetworkModule):
     Args:
         backbone: Takes the number of channels C, and gives a module from windows [B, T, C] to
             features [B, D]. Null: a checkpoint's, else EnsembleMLP.
-        weight_fn: The weight of each sample, from its true, capped RUL.
+        weight_fn: The weight of each sample, from its true, capped RUL. It may also take
+            `unit`, `age` and `condition`.
         error: The cost of a miss.
         lam_hs: The weight of the health task: a number from 0 to 1, or a balancer.
         optimizer: Takes the parameters and gives an optimiser.
-        scheduler: Takes the optimiser and gives a schedule. It steps with every optimiser step or,
-            if it watches for a plateau, with every validated epoch.
+        scheduler: Takes the optimiser and gives a schedule of its rate.
         weight_average: The decay of the moving average of the weights that is validated and saved.
             Null: none.
         rule: The maintenance rule whose lead time, missed failures and cost are reported.
@@ -58,19 +54,21 @@ class DualTaskModule(NetworkModule):
         trust: Whether a checkpoint may run code of its own choice, such as a user's backbone.
         rul_head: The RUL task's outputs and loss. Null: a checkpoint's, else PointHead.
         health_head: The same for the health task. Null: a checkpoint's, else FailureTimeHead.
+        extra_heads: A head for each further task.
+        scheduler_interval: What the schedule counts. Null: epochs, as in Lightning, but steps for
+            OneCycle, OneCycleLR and CyclicLR.
     """
 
-    sample_weight: WeightFn  # `weight_fn` with the data's cap
-    tasks: Tasks  # of the current training step
+    tasks: Tasks | None = None  # during a training step
 
     def __init__(
         self,
         backbone: BackboneFactory | None = None,
         weight_fn: Schedule | WeightFn = LinearDecay(),
-        error: RULError = SquaredError(),
+        error: RULError | ErrorFn = SquaredError(),
         lam_hs: Balancer | float = 0.5,
-        optimizer: Callable[[Iterable[Any]], Optimizer] = FusedAdamW,
-        scheduler: Callable[[Optimizer], LRScheduler] | None = OneCycle,
+        optimizer: OptimizerFactory = FusedAdamW,
+        scheduler: SchedulerFactory | None = OneCycle,
         weight_average: float | None = 0.999,
         rule: MaintenanceRule = MaintenanceRule(),
         diagnostics: bool = True,
@@ -79,72 +77,77 @@ class DualTaskModule(NetworkModule):
         trust: bool = False,
         rul_head: Head | None = None,
         health_head: Head | None = None,
+        extra_heads: list[Head] | None = None,
+        scheduler_interval: Interval | None = None,
     ) -> None:
-        heads = {"rul": rul_head, "health": health_head}
-        super().__init__(backbone, heads, rule, pretrained, rescale, trust)
+        heads = heads_by_task(rul_head, health_head, extra_heads or [])
+        super().__init__(
+            optimizer=optimizer,
+            scheduler=scheduler,
+            scheduler_interval=scheduler_interval,
+            weight_average=weight_average,
+            diagnostics=diagnostics,
+            rule=rule,
+            backbone=backbone,
+            heads=heads,
+            pretrained=pretrained,
+            rescale=rescale,
+            trust=trust,
+        )
         self.weight_fn = weight_fn
         self.error = error
         self.balancer = lam_hs if isinstance(lam_hs, Balancer) else Fixed(lam_hs)
-        self.make_optimizer = optimizer
-        self.make_scheduler = scheduler
-        self.weight_average = weight_average
-        self.diagnostics = diagnostics
+        self.step_record: dict[str, Any] = {}  # what callbacks need to describe the step
+        self._task_count = len(TASKS)
+        self._followers: list[str] = []  # the tasks without weight, whose heads alone still learn
 
     def describe(self) -> dict[str, str]:
         """What each slot holds, in words."""
+        heads = {f"{task}_head": type(head).__name__ for task, head in self.network.heads.items()}
         is_fixed = isinstance(self.balancer, Fixed)
-        return {
+        return heads | {
             "backbone": type(self.network.backbone).__name__,
-            "rul_head": type(self.network.heads["rul"]).__name__,
-            "health_head": type(self.network.heads["health"]).__name__,
-            "weight_fn": getattr(self.weight_fn, "__name__", repr(self.weight_fn)),
-            "error": repr(self.error),
+            "weight_fn": _in_words(self.weight_fn),
+            "error": _in_words(self.error),
             "lam_hs": str(self.balancer.lam_hs) if is_fixed else type(self.balancer).__name__,
         }
 
-    @property
-    def follower(self) -> str | None:
-        """The task that a `lam_hs` of 0 or 1 gives no weight. Its head alone still learns."""
-        if isinstance(self.balancer, Fixed):
-            return {0.0: "health", 1.0: "rul"}.get(self.balancer.lam_hs)
-        return None
+    def hyperparameters(self) -> dict[str, Any]:
+        """The settings as numbers and words, a subclass's included."""
+        given = {
+            name: value
+            for name, value in (self.arguments | dict(self.hparams)).items()
+            if isinstance(value, int | float | str) and name not in (*OF_THE_NETWORK, "trust")
+        }
+        w_max = getattr(self.weight_fn, "w_max", None)
+        numbers = {
+            "w_max": w_max if isinstance(w_max, int | float) else None,
+            "lam_hs": self.balancer.lam_hs if isinstance(self.balancer, Fixed) else None,
+        }
+        return given | self.describe() | numbers | {"balancer": type(self.balancer).__name__}
 
-    def on_fit_start(self) -> None:
-        """Give `weight_fn` the data's cap, and refuse it if it cannot train."""
-        super().on_fit_start()
-        self.sample_weight = with_cap(self.weight_fn, self.network.spec.max_rul)
-        check_weights(self.sample_weight, self.network.spec.max_rul, self.device)
-        self._shared = list(self.network.backbone.parameters())
-        self._samples_per_rank = self.data.batch_size / self.trainer.world_size
-        require(
-            self._has_set_length or self.trainer.limit_val_batches,
-            "Without validation, training cannot tell when to stop. Set max_epochs or max_steps.",
-        )
-
-    def training_step(self, batch: Batch) -> dict[str, Any]:
-        """The loss, and what callbacks need to describe the step."""
-        outputs = self.network(batch.windows, self.follower).in_one_batch()
+    def training_step(self, batch: Any, batch_idx: int = 0) -> dict[str, Any]:
+        """The loss under "loss", beside the `step_record`."""
+        batch = self._labelled(batch)
+        outputs = self.network(batch.windows, self._followers).in_one_batch()
         with torch.autocast(self.device.type, enabled=False):
             targets = self.targets(batch, outputs)
-            weight = weigh(self.sample_weight, targets.rul)
-            rul_losses = weight * self._sample_losses("rul", outputs.rul, targets)
-            health_losses = self._sample_losses("health", outputs.health, targets)
+            weight = self.sample_weight(targets.rul, vars(targets))
             # Not a plain mean: DDP averages over ranks, whose parts of a batch can differ in size.
-            losses = torch.stack([rul_losses, health_losses]) @ self._shares(batch)
+            losses = self._sample_losses(outputs, targets, weight) @ self._shares(batch)
             self.tasks = Tasks(losses, self._shared, self.global_step, self.trainer.strategy.reduce)
             loss, task_weights = self.balancer(self.tasks)
-            if self.follower:  # its gradient, without its value
+            if self._followers:  # their gradients, without their values
                 loss = loss + ((losses - losses.detach()) * (task_weights == 0)).sum()
         shown = self._one_member_each(batch)
-        return {
-            "loss": loss,
-            "total": loss.detach(),  # Lightning divides "loss" among accumulated batches
+        self.step_record = {
             "task_losses": losses.detach(),
             "task_weights": task_weights.detach(),
             "rul_outputs": outputs.rul.detach()[shown],
             "targets": targets.select(shown),
             "weight": weight.detach()[shown] * batch.weight,
         }
+        return {"loss": loss} | self.step_record
 
     @torch.no_grad()
     def targets(self, batch: Batch, outputs: Outputs) -> Targets:
@@ -154,14 +157,63 @@ class DualTaskModule(NetworkModule):
         the time that it ran on. That is the expectation step of its likelihood.
         """
         spec = self.network.spec
-        members = self.network.members
-        known = batch.rul.repeat(members)
-        observed = batch.observed.repeat(members)
+        members = len(outputs.rul) // len(batch.rul)
+        of_samples = (batch.rul, batch.observed, batch.unit, batch.age, batch.condition)
+        known, observed, *facts = (torch.cat([values] * members) for values in of_samples)
         rul = known
         if self.data.has_running_units:
             expected = self.network.distribution(outputs).mean_beyond(known / spec.max_rul)
             rul = torch.where(observed, known, expected * spec.max_rul)
-        return Targets(rul, known, observed, spec.health(known), spec.max_rul, self.error)
+        unit, age, condition = facts
+        health = spec.health(known)
+        return Targets(rul, known, observed, health, unit, age, condition, spec.max_rul, self.error)
+
+    @torch.no_grad()
+    def held_out_losses(self, batch: Batch, outputs: Outputs) -> dict[str, float]:
+        """Under a balancer the tasks count equally, so that epochs can be compared."""
+        if self._withheld:
+            return {}
+        targets = self.targets(batch, outputs)
+        weight = self.sample_weight(targets.rul, vars(targets))
+        losses = self._sample_losses(outputs, targets, weight) @ (batch.weight / batch.weight.sum())
+        total = (
+            losses @ self.balancer.weights if isinstance(self.balancer, Fixed) else losses.mean()
+        )
+        names = [f"{task}_loss" for task in self.network.heads]
+        return dict(zip(["loss", *names], [float(total), *losses.tolist()], strict=True))
+
+    @cached_property
+    def sample_weight(self) -> SampleWeight:
+        """`weight_fn` for the present data."""
+        network = self.network
+        conditions = len(network.preprocessor.centres)
+        return SampleWeight(
+            self.weight_fn, network.spec.max_rul, self.data.unit_numbers, conditions
+        )
+
+    def _labelled(self, batch: Any) -> Batch:
+        if isinstance(batch, Batch):
+            return batch
+        rul = labels_of(batch)
+        weight = self._samples_per_rank / len(rul)  # so that a short batch has its plain mean too
+        return labelled_batch(windows_of(batch), rul, self.network.spec.max_rul, weight)
+
+    def _sample_losses(self, outputs: Outputs, targets: Targets, weight: Tensor) -> Tensor:
+        """[N, samples] Each task's losses. The RUL task's carry the samples' `weight`."""
+        losses = []
+        for (task, head), own in zip(self.network.heads.items(), outputs, strict=True):
+            loss = head.loss(own, targets)
+            if loss.shape != targets.rul.shape:  # it would broadcast, or cancel the weights
+                raise UserError(
+                    f"The {task} task's loss must have one value for each of its {len(own)} "
+                    f"samples, not the shape {list(loss.shape)}. Check its head."
+                )
+            losses.append(weight * loss if task == "rul" else loss)
+        return torch.stack(losses)
+
+    @property
+    def _samples_per_rank(self) -> float:
+        return self.data.batch_size / self.trainer.world_size
 
     def _shares(self, batch: Batch) -> Tensor:
         """[K * B] Each member's and sample's share in the loss. No member learns its own fold."""
@@ -175,74 +227,53 @@ class DualTaskModule(NetworkModule):
         return member * samples + torch.arange(samples, device=self.device)
 
     @property
-    def _has_set_length(self) -> bool:
-        return self.trainer.max_epochs != -1 or self.trainer.max_steps != -1
+    def _withheld(self) -> list[Withheld]:
+        return [part for part in self.children() if isinstance(part, Withheld)]
 
-    def _sample_losses(self, task: str, outputs: Tensor, targets: Targets) -> Tensor:
-        losses = self.network.heads[task].loss(outputs, targets)
-        if losses.shape != targets.rul.shape:  # it would broadcast, or cancel the weights
-            raise UserError(
-                f"The {task} task's loss must have one value for each of its {len(outputs)} "
-                f"samples, not the shape {list(losses.shape)}. Check its head and model.error."
-            )
-        return losses
+    def _take(self, network: RULNetwork, provenance: Provenance) -> None:
+        """Also fit the parts of the loss to this network's tasks."""
+        super()._take(network, provenance)
+        vars(self).pop("sample_weight", None)
+        self._shared = list(network.backbone.parameters())
+        if len(network.heads) != self._task_count:
+            self._task_count = len(network.heads)
+            self.balancer.set_tasks(self._task_count)
+        if isinstance(self.balancer, Fixed):
+            self.balancer.add_weights([head.weight for head in network.heads.values()][2:])
+            weights = zip(network.heads, self.balancer.weights.tolist(), strict=True)
+            self._followers = [task for task, weight in weights if weight == 0]
 
-    def on_train_batch_start(self, batch: Batch, batch_idx: int) -> None:
-        """Seed dropout by step and rank, so that a resumed epoch repeats the unbroken one."""
-        if batch_idx == 0:
-            seeds = np.random.SeedSequence([self.data.seed, self.global_step, self.global_rank, 1])
-            torch.manual_seed(int(seeds.generate_state(1)[0]))
+    @essential
+    def setup(self, stage: str) -> None:
+        """Also refuse to train with code that was not loaded."""
+        if stage == "fit" and self._withheld:
+            raise UserError(self._withheld[0].reason)
+        vars(self).pop("sample_weight", None)
+        super().setup(stage)
 
-    def on_train_batch_end(self, *_: Any) -> None:
+    @essential
+    def on_fit_start(self) -> None:
+        """Also refuse a weight or an error that cannot train."""
+        self.sample_weight.check(self.device)
+        check_error(self.error, self.device)
+        super().on_fit_start()
+
+    @essential
+    def on_train_batch_end(self, *_: Any, **__: Any) -> None:
         """Let go of the step's graph, which would keep the module from being copied."""
-        del self.tasks
+        self.tasks = None
+        self.step_record = {}
 
+    @essential
     def on_train_epoch_end(self) -> None:
-        """Move on what counts epochs. Lightning would step a plateau only after the checkpoint."""
+        """Also move the balancer on."""
         self.balancer.end_epoch()
-        scheduler = self.lr_schedulers()
-        if isinstance(scheduler, ReduceLROnPlateau) and self.current_scores:
-            scheduler.step(self.current_scores["val/rmse"])
+        super().on_train_epoch_end()
 
-    def lr_scheduler_step(self, scheduler: Any, metric: Any) -> None:
-        """Step any schedule but a plateau's, which `on_train_epoch_end` does."""
-        if not isinstance(scheduler, ReduceLROnPlateau):
-            scheduler.step()
 
-    def configure_optimizers(self) -> Any:
-        """The optimiser and its schedule. A balancer's parameters get no weight decay."""
-        optimizer = self.make_optimizer(list(self.network.main_parameters().values()))
-        if learnt := list(self.balancer.parameters()):
-            group = optimizer.param_groups[0] | {"params": learnt, "weight_decay": 0.0}
-            optimizer.add_param_group(group)
-        if self.make_scheduler is None:
-            return optimizer
-        scheduler = self.make_scheduler(optimizer)
-        if isinstance(scheduler, OneCycle) and self._has_set_length:
-            scheduler.total_steps = self.trainer.estimated_stepping_batches
-        timing: dict[str, Any] = {"interval": "step"}
-        if isinstance(scheduler, ReduceLROnPlateau):
-            timing = {"interval": "epoch", "monitor": "val/rmse", "strict": False}
-        return {"optimizer": optimizer, "lr_scheduler": {"scheduler": scheduler, **timing}}
-
-    def configure_gradient_clipping(
-        self,
-        optimizer: Optimizer,
-        gradient_clip_val: float | None = None,
-        gradient_clip_algorithm: str | None = None,
-    ) -> None:
-        """Clip as the trainer says, or else at `CLIP_NORM`. A limit of 0 turns it off."""
-        limit = CLIP_NORM if gradient_clip_val is None else gradient_clip_val
-        self.clip_gradients(optimizer, limit, gradient_clip_algorithm)
-
-    def configure_callbacks(self) -> list[pl.Callback]:
-        """The callbacks of training and the diagnostics, each unless the trainer has its own."""
-        wanted: list[pl.Callback] = [LossLog()]
-        if self.diagnostics:
-            wanted += [GradientTail(), Overshoot(), Figures()]
-        if self.weight_average is not None:
-            wanted.append(WeightAverage(self.weight_average))
-        present = self.trainer.callbacks  # type: ignore[attr-defined]
-        if not self._has_set_length and not self.trainer.early_stopping_callbacks:
-            wanted.append(UntilFlat())
-        return [new for new in wanted if not any(isinstance(old, type(new)) for old in present)]
+def _in_words(part: object) -> str:
+    """A function's name, or an object's account of itself if it has one that fits a line."""
+    if hasattr(part, "__name__"):
+        return part.__name__
+    text = repr(part)
+    return type(part).__name__ if "\n" in text or text.startswith("<") else text

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import torch
+from lightning_utilities import apply_to_collection
 from torch import Tensor
 
 from lightning_rul.data.held_out import HeldOut
@@ -10,7 +11,7 @@ from lightning_rul.features.timing import Extent
 from lightning_rul.fleet.lifetimes import Survival
 from lightning_rul.metrics import MaintenanceRule, Outcomes
 from lightning_rul.metrics.censoring import censoring_weights
-from lightning_rul.model.assessment import Question, assess
+from lightning_rul.model.assessment import Assessment, Question, assess, read_as_it_is
 from lightning_rul.model.calibration import Calibration, Evidence, sensor_share
 from lightning_rul.model.fault_model import Suspicion
 from lightning_rul.model.format_1 import Band
@@ -21,29 +22,29 @@ class ViewOutputs(NamedTuple):
     """The heads' outputs for B of the held-out views."""
 
     numbers: Tensor
-    rul: Tensor
-    health: Tensor
+    label: Tensor
     suspected: Tensor  # the fault model's
+    outputs: Outputs
 
     def select(self, index: Tensor) -> "ViewOutputs":
         """Those at `index`."""
-        return ViewOutputs(*(values[index] for values in self))
+        return apply_to_collection(self, Tensor, lambda values: values[index])
 
-    def outputs(self, device: torch.device | str) -> Outputs:
-        """The outputs alone, on `device`."""
-        return Outputs(self.rul.to(device), self.health.to(device))
+    def to(self, device: torch.device | str) -> "ViewOutputs":
+        """These on `device`."""
+        return apply_to_collection(self, Tensor, lambda values: values.to(device))
 
 
 def gather(batches: list[ViewOutputs]) -> ViewOutputs:
     """All ranks' outputs on the host, each view once and in order."""
-    own = ViewOutputs(*(values.cpu() for values in _concatenate(batches)))
+    own = _concatenate(batches).to("cpu")
     by_rank = [own]
     if torch.distributed.is_available() and torch.distributed.is_initialized():
         by_rank *= torch.distributed.get_world_size()
         torch.distributed.all_gather_object(by_rank, own)
     gathered = _concatenate(by_rank)
     numbers, order = gathered.numbers.sort(stable=True)
-    is_new = numbers.diff(prepend=numbers[:1] - 1) > 0
+    is_new = (numbers.diff(prepend=numbers[:1] - 1) > 0) | (numbers < 0)
     return gathered.select(order[is_new])
 
 
@@ -54,7 +55,7 @@ def calibrate(
     assert held_out.by_age is not None
     cap = network.spec.max_rul
     numbers = gathered.numbers
-    outputs = gathered.outputs("cpu")
+    outputs = gathered.outputs
     rul = network.read(outputs)["rul"].clamp(0, cap)
     by_age = held_out.by_age[numbers]
     life = held_out.life[numbers]
@@ -83,26 +84,27 @@ def calibrate(
     return calibration
 
 
+def assess_views(
+    network: RULNetwork, held_out: HeldOut, views: ViewOutputs, question: Question
+) -> Assessment:
+    """What users would get for `views`, which are on the host. It is on the network's device."""
+    device = network.preprocessor.origin.device
+    extent = Extent(*(values[views.numbers].to(device) for values in held_out.extent))
+    by_age = None if held_out.by_age is None else held_out.by_age[views.numbers].to(device)
+    views = views.to(device)
+    return assess(network, views.outputs, views.suspected, extent, question, by_age)
+
+
 def compare(
     network: RULNetwork, held_out: HeldOut, gathered: ViewOutputs, rule: MaintenanceRule
 ) -> Outcomes:
     """The predictions for the whole records, beside their labels."""
     whole = gathered.select(held_out.is_whole[gathered.numbers])
     numbers = whole.numbers
-    device = network.preprocessor.origin.device
     spec = network.spec
     has_distribution = not isinstance(network.calibration, Band)
     question = Question(horizon=rule.horizon or (spec.critical_rul if has_distribution else None))
-    extent = Extent(*(values[numbers].to(device) for values in held_out.extent))
-    by_age = None if held_out.by_age is None else held_out.by_age[numbers]
-    assessment = assess(
-        network,
-        whole.outputs(device),
-        whole.suspected.to(device),
-        extent,
-        question,
-        None if by_age is None else by_age.to(device),
-    )
+    assessment = assess_views(network, held_out, whole, question)
     p_failure = assessment.others.get("p_failure")
     life = held_out.life[numbers]
     truth = held_out.rul[numbers]
@@ -120,8 +122,28 @@ def compare(
         stands_for=held_out.stands_for[numbers],
         horizon=question.horizon,
         p_failure=None if p_failure is None else p_failure.cpu(),
-        by_age=by_age,
-        unmixed=network.read(whole.outputs("cpu"))["rul"].clamp(0, spec.max_rul),
+        by_age=None if held_out.by_age is None else held_out.by_age[numbers],
+        unmixed=network.read(whole.outputs)["rul"].clamp(0, spec.max_rul),
+    )
+
+
+def compare_with_labels(network: RULNetwork, gathered: ViewOutputs) -> Outcomes:
+    """The predictions for a plain loader's windows, each of which counts as a life."""
+    values = read_as_it_is(network, gathered.outputs)
+    spec = network.spec
+    label = gathered.label
+    return Outcomes(
+        max_rul=spec.max_rul,
+        critical=spec.critical_rul,
+        life=torch.arange(len(label)),
+        rul=label,
+        failed=torch.ones_like(label, dtype=torch.bool),
+        health=spec.health(label),
+        prediction=values["rul"],
+        low=values["rul"],
+        high=values["rul"],
+        predicted_health=values["health"].argmax(1),
+        stands_for=torch.ones_like(label),
     )
 
 
@@ -148,7 +170,9 @@ def _all_scores(outcomes: Outcomes) -> dict[str, float]:
 
 
 def _concatenate(parts: list[ViewOutputs]) -> ViewOutputs:
-    return ViewOutputs(*map(torch.cat, zip(*parts, strict=True)))
+    numbers, labels, suspected, outputs = zip(*parts, strict=True)
+    of_heads = Outputs(map(torch.cat, zip(*outputs, strict=True)))
+    return ViewOutputs(torch.cat(numbers), torch.cat(labels), torch.cat(suspected), of_heads)
 
 
 def tagged(prefix: str, scores: dict[str, float]) -> dict[str, float]:

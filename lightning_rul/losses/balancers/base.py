@@ -1,4 +1,4 @@
-"""What a balancer sees and returns. Every pair of values is (RUL, health)."""
+"""What a balancer sees and returns. Of the N tasks, the RUL comes first and health second."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
@@ -13,21 +13,21 @@ from lightning_rul.errors import require
 
 @dataclass
 class Tasks:
-    """The two tasks at one training step."""
+    """The tasks at one training step."""
 
-    losses: Tensor  # [2] on this rank, with their graph
+    losses: Tensor  # [N] on this rank, with their graph
     shared: Sequence[Tensor]  # the backbone's parameters
     step: int
     mean_over_ranks: Callable[[Tensor], Tensor] = lambda values: values
 
     @cached_property
     def global_losses(self) -> Tensor:
-        """[2] The losses of the global batch, without a graph."""
+        """[N] The losses of the global batch, without a graph."""
         return self.mean_over_ranks(self.losses.detach().clone())
 
     @cached_property
     def gradients(self) -> Tensor:
-        """[2, P] Each task's unweighted, unscaled gradient on `shared`, over the global batch."""
+        """[N, P] Each task's unweighted, unscaled gradient on `shared`, over the global batch."""
         shared = [parameter for parameter in self.shared if parameter.requires_grad]
         require(shared, "Task gradients need a backbone with trainable parameters.")
         with torch.autocast(self.losses.device.type, enabled=False):
@@ -44,7 +44,10 @@ class Balancer(nn.Module, ABC):
 
     @abstractmethod
     def forward(self, tasks: Tasks) -> tuple[Tensor, Tensor]:
-        """The total loss, and the [2] weights that it gives the tasks."""
+        """The total loss, and the [N] weights that it gives the tasks."""
+
+    def set_tasks(self, count: int) -> None:
+        """Make any state for `count` tasks. Called before training if there are more than two."""
 
     def end_epoch(self) -> None:
         """Called after each training epoch."""
@@ -64,6 +67,10 @@ class Fixed(Balancer):
         require(0 <= lam_hs <= 1, f"lam_hs must lie between 0 and 1, not {lam_hs}.")
         self.lam_hs = lam_hs
         self.register_buffer("weights", torch.tensor([1.0 - lam_hs, lam_hs]), persistent=False)
+
+    def add_weights(self, extra: Sequence[float]) -> None:
+        """Give the tasks after the first two these weights."""
+        self.weights = torch.cat([self.weights[:2], self.weights.new_tensor(extra)])
 
     def forward(self, tasks: Tasks) -> tuple[Tensor, Tensor]:
         # A task with weight 0 stays in the graph: DDP expects a gradient for every parameter.

@@ -8,7 +8,7 @@ from lightning_rul.losses.balancers.base import Balancer, Tasks
 
 
 class GABA(Balancer):
-    """Each task's weight is the other's share of the gradient norm, averaged and floored.
+    """Each task's weight is the others' share of the gradient norm, averaged and floored.
 
     Args:
         warmup_steps: Steps with equal weights.
@@ -26,13 +26,16 @@ class GABA(Balancer):
         self.warmup_steps = warmup_steps
         self.beta = beta
         self.floor = floor
-        self.register_buffer("average", torch.full((2,), 0.5))
+        self.set_tasks(2)
+
+    def set_tasks(self, count: int) -> None:
+        self.register_buffer("average", torch.full((count,), 1 / count))
 
     def forward(self, tasks: Tasks) -> tuple[Tensor, Tensor]:
         if tasks.step >= self.warmup_steps:
             norms = tasks.gradients.norm(dim=1)
-            raw = 1 - norms / norms.sum()
-            # Norms that are both 0, or that overflow in fp16, say nothing.
+            raw = (1 - norms / norms.sum()) / (len(norms) - 1)
+            # Norms that are all 0, or that overflow in fp16, say nothing.
             self.average.lerp_(torch.where(raw.isfinite().all(), raw, self.average), 1 - self.beta)
         weights = self.average.clamp(min=self.floor)
         weights = weights / weights.sum()

@@ -10,7 +10,7 @@ from lightning_rul.losses.balancers.base import Balancer, Tasks
 class GradNorm(Balancer):
     """Learns weights w that bring each w |gradient| to mean(w |gradient|) r^alpha.
 
-    r is a task's loss over its first loss, relative to the mean of both tasks. The weights are a
+    r is a task's loss over its first loss, relative to the mean of all tasks. The weights are a
     softmax, which keeps them positive and normalised. The norms are those on the whole backbone.
 
     Args:
@@ -23,8 +23,11 @@ class GradNorm(Balancer):
         super().__init__()
         require(alpha >= 0, f"GradNorm needs an alpha of 0 or more, not {alpha}.")
         self.alpha = alpha
-        self.logits = nn.Parameter(torch.zeros(2))
-        self.register_buffer("first_losses", torch.zeros(2))
+        self.set_tasks(2)
+
+    def set_tasks(self, count: int) -> None:
+        self.logits = nn.Parameter(torch.zeros(count))
+        self.register_buffer("first_losses", torch.zeros(count))
 
     def forward(self, tasks: Tasks) -> tuple[Tensor, Tensor]:
         self.first_losses.copy_(

@@ -11,7 +11,10 @@ class UncertaintyWeighting(Balancer):
 
     def __init__(self) -> None:
         super().__init__()
-        self.log_variance = nn.Parameter(torch.zeros(2))
+        self.set_tasks(2)
+
+    def set_tasks(self, count: int) -> None:
+        self.log_variance = nn.Parameter(torch.zeros(count))
 
     def forward(self, tasks: Tasks) -> tuple[Tensor, Tensor]:
         weights = torch.exp(-self.log_variance) / 2

@@ -1,0 +1,216 @@
+"""The course of a fit: the optimiser, its schedule, and the callbacks."""
+
+from typing import Any, get_args
+
+import numpy as np
+import pytorch_lightning as pl
+import torch
+from torch import nn
+from torch.nn.parameter import is_lazy
+from torch.optim import Optimizer
+from torch.optim.lr_scheduler import ReduceLROnPlateau
+
+from lightning_rul.callbacks import (
+    Figures,
+    GradientTail,
+    Hyperparameters,
+    LossLog,
+    Overshoot,
+    UntilFlat,
+    WeightAverage,
+)
+from lightning_rul.callbacks.loss_log import NonFiniteError
+from lightning_rul.data.datamodule import WindowDataModule
+from lightning_rul.data.training_batches import TrainingBatches
+from lightning_rul.errors import require
+from lightning_rul.optim import OneCycle
+from lightning_rul.training.fault_training import train_fault_model
+from lightning_rul.training.hooks import essential
+from lightning_rul.training.network_module import LOSS_PARTS
+from lightning_rul.training.optimising import (
+    Interval,
+    OptimizerFactory,
+    SchedulerFactory,
+    build_optimizer,
+    frozen_parts,
+    schedule_config,
+)
+from lightning_rul.training.scoring_module import ScoringModule
+
+# The book's. Unclipped, the first steps' huge gradients stay in Adam's scale and slow a short run.
+CLIP_NORM = 1.0
+
+
+class FittingModule(ScoringModule):
+    """The part of `DualTaskModule` that trains on whatever loss it is given."""
+
+    def __init__(
+        self,
+        optimizer: OptimizerFactory,
+        scheduler: SchedulerFactory | None,
+        scheduler_interval: Interval | None,
+        weight_average: float | None,
+        diagnostics: bool,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        require(
+            scheduler_interval in (None, *get_args(Interval)),
+            f"scheduler_interval must be step or epoch, not {scheduler_interval}.",
+        )
+        self.make_optimizer = optimizer
+        self.make_scheduler = scheduler
+        self.scheduler_interval = scheduler_interval
+        self.weight_average = weight_average
+        self.diagnostics = diagnostics
+        self._held_in_eval: list[nn.Module] = []
+        self._is_optimising = False
+        self._validated_in_epoch = False
+
+    @essential
+    def setup(self, stage: str) -> None:
+        """Also start afresh."""
+        self._is_optimising = False
+        self._log_hyperparams = False  # the callback `Hyperparameters` logs them with the rest
+        super().setup(stage)
+
+    @essential
+    def on_fit_start(self) -> None:
+        """From here on, the model is one that this data has trained."""
+        if isinstance(self.data, WindowDataModule):
+            split = self.data.split_for(self.data_request)
+            self.provenance = self.data.provenance(split, self.network.spec)
+
+    @essential
+    def on_train_start(self) -> None:
+        """Train the fault model, unless a checkpoint has brought it."""
+        self._is_optimising = True
+        if self.is_being_tuned:
+            return
+        if not self._validates:
+            self._refuse_to_wait_for_scores()
+        fault_model = self.network.fault_model
+        batches = self.trainer.train_dataloader
+        if fault_model and not fault_model.is_trained and isinstance(batches, TrainingBatches):
+            train_fault_model(fault_model, batches)
+
+    def _refuse_to_wait_for_scores(self) -> None:
+        require(
+            self._has_set_length,
+            "Without validation, training cannot tell when to stop. Set max_epochs or max_steps.",
+        )
+        for stopper in self.trainer.early_stopping_callbacks:
+            require(
+                not (stopper.strict and stopper.monitor.startswith("val/")),
+                f"Without validation, there is no {stopper.monitor} for EarlyStopping.",
+            )
+
+    @essential
+    def on_train_epoch_start(self) -> None:
+        """Keep frozen parts in evaluation mode, where batch statistics stay as they are."""
+        for part in self._held_in_eval:  # they may have been thawed since
+            part.train()
+        self._held_in_eval = frozen_parts(self)
+        for part in self._held_in_eval:
+            part.eval()
+
+    @essential
+    def on_train_batch_start(self, batch: Any, batch_idx: int) -> None:
+        """Seed dropout by step and rank, so that a resumed epoch repeats the unbroken one."""
+        self.validated = {}
+        if batch_idx == 0 and isinstance(self.data, WindowDataModule):
+            seeds = np.random.SeedSequence([self.data.seed, self.global_step, self.global_rank, 1])
+            torch.manual_seed(int(seeds.generate_state(1)[0]))
+
+    @essential
+    def on_validation_end(self) -> None:
+        """Note that a plateau's schedule has something to go by."""
+        self._validated_in_epoch = not self.trainer.sanity_checking
+
+    @essential
+    def on_train_epoch_end(self) -> None:
+        """Step a plateau's schedule, which Lightning would do only after the checkpoint."""
+        for config in self.trainer.lr_scheduler_configs:
+            if not isinstance(config.scheduler, ReduceLROnPlateau):
+                continue
+            monitor = config.monitor or ""
+            if self._validated_in_epoch or not monitor.startswith("val"):
+                config.scheduler.step(self.trainer.callback_metrics[monitor])
+            elif not self._validates:  # a warm-up must go on, so no epoch counts as a plateau
+                config.scheduler.step(-self.current_epoch)
+        self._validated_in_epoch = False
+
+    def lr_scheduler_step(self, scheduler: Any, metric: Any) -> None:
+        """Step any schedule but a plateau's, which `on_train_epoch_end` does."""
+        if not isinstance(scheduler, ReduceLROnPlateau):
+            scheduler.step()
+
+    @essential
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        """Save the weights that are scored, and only if they are finite."""
+        finite = [each.isfinite().all() for each in self.parameters() if not is_lazy(each)]
+        if not torch.stack(finite).all():  # the last step can spoil them after a finite loss
+            raise NonFiniteError("The weights are", self.global_step - 1)
+        for callback in self.trainer.callbacks:  # type: ignore[attr-defined]
+            if isinstance(callback, WeightAverage):
+                checkpoint["state_dict"].update(callback.averages())
+        super().on_save_checkpoint(checkpoint)
+
+    @essential
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        """`Tuner` goes back to its own checkpoint while the optimiser holds this network."""
+        if not self._is_optimising:
+            super().on_load_checkpoint(checkpoint)
+
+    @property
+    def _has_set_length(self) -> bool:
+        return self.trainer.max_epochs != -1 or self.trainer.max_steps != -1
+
+    @property
+    def _validates(self) -> bool:
+        return self.trainer.enable_validation and any(self.trainer.num_val_batches)
+
+    def predicting_parameters(self) -> dict[str, nn.Parameter]:
+        """By name, all but those of the loss, and of the fault model, which trains by itself."""
+        apart = (*LOSS_PARTS, "network.fault_model.")
+        named = {name: each for name, each in self.named_parameters() if not name.startswith(apart)}
+        # The network's come first, in whichever order the parts were made.
+        return dict(sorted(named.items(), key=lambda item: not item[0].startswith("network.")))
+
+    def configure_optimizers(self) -> Any:
+        """The optimiser of every parameter, a subclass's included, and its schedule."""
+        of_the_loss = [
+            each for name, each in self.named_parameters() if name.startswith(LOSS_PARTS)
+        ]
+        predicting = self.predicting_parameters().values()
+        optimizer = build_optimizer(self.make_optimizer, predicting, of_the_loss, self.lr)
+        if self.make_scheduler is None:
+            return optimizer
+        scheduler = self.make_scheduler(optimizer)
+        if isinstance(scheduler, OneCycle) and self._has_set_length:
+            scheduler.total_steps = self.trainer.estimated_stepping_batches
+        config = schedule_config(scheduler, self.scheduler_interval)
+        return {"optimizer": optimizer, "lr_scheduler": config}
+
+    def configure_gradient_clipping(
+        self,
+        optimizer: Optimizer,
+        gradient_clip_val: float | None = None,
+        gradient_clip_algorithm: str | None = None,
+    ) -> None:
+        """Clip as the trainer says, or else at `CLIP_NORM`. A limit of 0 turns it off."""
+        limit = CLIP_NORM if gradient_clip_val is None else gradient_clip_val
+        self.clip_gradients(optimizer, limit, gradient_clip_algorithm)
+
+    @essential
+    def configure_callbacks(self) -> list[pl.Callback]:
+        """The callbacks of training and the diagnostics, each unless the trainer has its own."""
+        wanted: list[pl.Callback] = [LossLog(), Hyperparameters()]
+        if self.diagnostics:
+            wanted += [GradientTail(), Overshoot(), Figures()]
+        if self.weight_average is not None:
+            wanted.append(WeightAverage(self.weight_average))
+        present = self.trainer.callbacks  # type: ignore[attr-defined]
+        if not self._has_set_length and not self.trainer.early_stopping_callbacks:
+            wanted.append(UntilFlat())
+        return [new for new in wanted if not any(isinstance(old, type(new)) for old in present)]
