@@ -137,7 +137,7 @@ def test_a_head_that_answers_in_the_wrong_form_is_refused(method, function, mess
 
 def test_two_heads_that_give_the_same_value_are_refused():
     head = type("Wrong", (PointHead,), {"read": lambda _, rul: {"rul": rul, "health": rul}})()
-    with pytest.raises(UserError, match="Both heads give health"):
+    with pytest.raises(UserError, match="Two heads give health"):
         train(model=DualTaskModule(rul_head=head, health_head=HealthHead()), max_steps=1)
 
 

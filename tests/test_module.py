@@ -16,7 +16,7 @@ from torch.nn import functional
 from lightning_rul import DualTaskModule, Predictor
 from lightning_rul.backbones import PooledMLP
 from lightning_rul.callbacks import GradientTail, OneThread, TaskGradients
-from lightning_rul.data.training_batches import Batch
+from lightning_rul.data.batch import Batch
 from lightning_rul.errors import UserError
 from lightning_rul.heads import HealthHead
 from lightning_rul.losses import (
@@ -97,7 +97,7 @@ def test_a_running_unit_is_never_taken_for_a_failure():
     windows = torch.zeros(3, 1, model.network.spec.channels)
     known = torch.tensor([0.0, 100, 7])
     observed = torch.tensor([False, False, True])
-    batch = Batch(windows, known, observed, torch.ones(3), torch.full((3,), -1))
+    batch = Batch(windows, known, observed, torch.ones(3), *torch.full((4, 3), -1))
     # Failures come at a rate of 2 per cap and in no other way, so the mean is an exponential's.
     nn.init.zeros_(model.network.health_head.weight)
     model.network.health_head.bias.data = torch.tensor([99, 0, (math.log(2) + 4) / 2])
@@ -393,7 +393,7 @@ def test_the_thread_count_changes_only_on_request_for_a_small_step_and_comes_bac
 )
 def test_gradients_are_clipped_at_1_unless_the_trainer_says_otherwise(setting, low, high):
     model = train(max_steps=1, gradient_clip_val=setting).lightning_module
-    gradients = [parameter.grad.flatten() for parameter in model.network.main_parameters().values()]
+    gradients = [parameter.grad.flatten() for parameter in model.predicting_parameters().values()]
     assert low < torch.cat(gradients).norm() < high
 
 
@@ -414,7 +414,7 @@ def test_a_compiled_network_that_reuses_its_outputs_logs_the_same():
             buffers = torch.empty(5, 9999), torch.empty(5, 9999, 3)
 
             def reuse(_, __, outputs):  # as a CUDA graph does
-                return outputs._make(
+                return type(outputs)(
                     buffer[:, : output.shape[1]].copy_(output)
                     for buffer, output in zip(buffers, outputs, strict=True)
                 )

@@ -10,8 +10,11 @@ from helpers import assert_identical, ramps, tiny_data
 from pytest import approx
 
 from lightning_rul.data import held_out, training_batches
+from lightning_rul.data.batch import Batch
 from lightning_rul.data.split import HELD_OUT
+from lightning_rul.data.batch import Batch
 from lightning_rul.data.training_batches import TrainingBatches
+from lightning_rul.data.batch import Batch
 from lightning_rul.data.windows import Placement
 from lightning_rul.errors import UserError
 from lightning_rul.features.augmentation import Augmentation, Augmenter
@@ -40,7 +43,7 @@ def batches(fleet, placement=Placement(), stride=1, step=0, steps=100, augmentat
 
 
 def joined(batches):
-    return training_batches.Batch(*map(torch.cat, zip(*batches, strict=True)))
+    return Batch(*map(torch.cat, zip(*batches, strict=True)))
 
 
 def test_windows_stay_within_their_unit_and_pad_with_its_first_row():
