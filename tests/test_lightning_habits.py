@@ -213,11 +213,15 @@ def test_val_loss_is_the_training_loss_of_the_held_out_windows():
     model = DualTaskModule(PooledMLP, lam_hs=0.2, health_head=HealthHead())
     done = train(data, model)
     whole = done.val_dataloaders.held_out.is_whole
-    windows, rul = (torch.cat(each)[whole] for each in list(zip(*done.val_dataloaders, strict=True))[:2])
+    windows, rul = (
+        torch.cat(each)[whole] for each in list(zip(*done.val_dataloaders, strict=True))[:2]
+    )
     predicted, logits = model(windows)
     of_rul = ((2 - rul / 125) * (predicted - rul) ** 2).mean()
     of_health = torch.nn.functional.cross_entropy(logits, (rul <= 80).long() + (rul <= 30))
-    assert done.callback_metrics["val/loss"] == approx((0.8 * of_rul + 0.2 * of_health).item(), rel=1e-4)
+    assert done.callback_metrics["val/loss"] == approx(
+        (0.8 * of_rul + 0.2 * of_health).item(), rel=1e-4
+    )
 
 
 @pytest.mark.parametrize(
@@ -245,7 +249,7 @@ def test_a_schedule_counts_steps_if_asked():
 def test_the_hparams_tab_opens_with_numbers_and_the_scores_of_one_checkpoint():
     run(f"fit {TINY} {UNSTEADY} --trainer.max_epochs 6 --model.weight_fn.w_max 3")
     folder = Path("runs/simulated_0")
-    content = EventAccumulator(folder).Reload().PluginTagToContent("hparams")
+    content = EventAccumulator(str(folder)).Reload().PluginTagToContent("hparams")
     experiment = metadata.parse_experiment_plugin_data(content[metadata.EXPERIMENT_TAG])
     columns = sorted(experiment.hparam_infos, key=lambda each: (not each.differs, each.name))
     assert {"w_max", "lam_hs"} <= {column.name for column in columns[:5]}
@@ -261,7 +265,9 @@ def test_the_hparams_tab_opens_with_numbers_and_the_scores_of_one_checkpoint():
     assert row() == [curve.min()] != [curve.iloc[-1]]
     for name, validated in (("best", curve.min()), ("last", curve.iloc[-1])):
         run(f"test --ckpt_path {folder}/checkpoints/{name}.ckpt --output scores.json")
-        assert row() == approx([validated, json.loads(Path("scores.json").read_text())["test/rmse"]])
+        assert row() == approx(
+            [validated, json.loads(Path("scores.json").read_text())["test/rmse"]]
+        )
     run(f"fit --ckpt_path {folder} --trainer.max_epochs 7")
     assert row() == approx([read_curves(folder)["val/rmse"].min(), np.nan], nan_ok=True)
 

@@ -66,7 +66,10 @@ def test_an_extra_layer_is_trained_averaged_saved_and_loaded(layer):
     loaded = Extra.load_from_checkpoint("m.ckpt")
     assert loaded.target == 5
     assert_identical(dict(loaded.state_dict()), dict(model.state_dict()))
-    assert_identical(DualTaskModule.load_from_checkpoint("m.ckpt").network.state_dict(), model.network.state_dict())
+    assert_identical(
+        DualTaskModule.load_from_checkpoint("m.ckpt").network.state_dict(),
+        model.network.state_dict(),
+    )
     assert len(Predictor.load("m.ckpt").predict(tiny_data().report_table())) == 7
 
 
@@ -188,7 +191,9 @@ def test_a_commands_checkpoint_loads_with_its_settings_and_its_balancers_state()
 
 
 def test_a_lambda_is_loaded_with_trust_and_is_never_replaced_without():
-    train(model=DualTaskModule(weight_fn=lambda y: 3 + 0 * y), max_steps=1).save_checkpoint("m.ckpt")
+    train(model=DualTaskModule(weight_fn=lambda y: 3 + 0 * y), max_steps=1).save_checkpoint(
+        "m.ckpt"
+    )
     assert DualTaskModule.load_from_checkpoint("m.ckpt", trust=True).weight_fn(1) == 3
     loaded = DualTaskModule.load_from_checkpoint("m.ckpt")
     assert "val/loss" not in trainer().validate(loaded, tiny_data(), verbose=False)[0]
@@ -206,7 +211,9 @@ def test_a_subclass_that_takes_no_trust_can_still_be_trusted():
         def __init__(self):
             super().__init__()
 
-    train(model=DualTaskModule(lambda channels: Last(channels, 4)), max_steps=1).save_checkpoint("m.ckpt")
+    train(model=DualTaskModule(lambda channels: Last(channels, 4)), max_steps=1).save_checkpoint(
+        "m.ckpt"
+    )
     with pytest.raises(UserError, match="trust=True"):
         Closed.load_from_checkpoint("m.ckpt")
     assert Closed.load_from_checkpoint("m.ckpt", trust=True).network.backbone.out_features == 4

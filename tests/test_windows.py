@@ -12,9 +12,7 @@ from pytest import approx
 from lightning_rul.data import held_out, training_batches
 from lightning_rul.data.batch import Batch
 from lightning_rul.data.split import HELD_OUT
-from lightning_rul.data.batch import Batch
 from lightning_rul.data.training_batches import TrainingBatches
-from lightning_rul.data.batch import Batch
 from lightning_rul.data.windows import Placement
 from lightning_rul.errors import UserError
 from lightning_rul.features.augmentation import Augmentation, Augmenter

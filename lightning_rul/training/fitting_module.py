@@ -65,6 +65,7 @@ class FittingModule(ScoringModule):
         self.diagnostics = diagnostics
         self._held_in_eval: list[nn.Module] = []
         self._is_optimising = False
+        self._configured_lr = self.lr
         self._validated_in_epoch = False
 
     @essential
@@ -87,6 +88,8 @@ class FittingModule(ScoringModule):
         self._is_optimising = True
         if self.is_being_tuned:
             return
+        if self.lr != self._configured_lr:  # a finder within this fit has set it
+            self.trainer.strategy.setup_optimizers(self.trainer)
         if not self._validates:
             self._refuse_to_wait_for_scores()
         fault_model = self.network.fault_model
@@ -184,6 +187,7 @@ class FittingModule(ScoringModule):
         ]
         predicting = self.predicting_parameters().values()
         optimizer = build_optimizer(self.make_optimizer, predicting, of_the_loss, self.lr)
+        self._configured_lr = self.lr
         if self.make_scheduler is None:
             return optimizer
         scheduler = self.make_scheduler(optimizer)
