@@ -9,6 +9,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from lightning_rul.common.totals import running_total
+
 
 class FilledRows(NamedTuple):
     """N given rows and those between them: M in all."""
@@ -76,7 +78,7 @@ def count_since(counted: Tensor, resets: Tensor, position: Tensor) -> Tensor:
     """[N, C] How many rows are `counted` since the latest of `resets` in the same life."""
     if not torch.compiler.is_exporting() and not counted.any():
         return counted.long()
-    total = counted.long().cumsum(0)
+    total = running_total(counted, torch.long)
     start = latest_marked_row(resets | (position == 0)[:, None])
     return total - (total - counted.long()).gather(0, start)
 
@@ -84,7 +86,7 @@ def count_since(counted: Tensor, resets: Tensor, position: Tensor) -> Tensor:
 def latest_marked_row(marked: Tensor) -> Tensor:
     """[N, C] In each column, the latest row so far that is `marked`, as the first row must be."""
     # ONNX has no running maximum. So number the stretches that follow a mark, and find each start.
-    stretch = marked.long().cumsum(0) - 1
+    stretch = running_total(marked, torch.long) - 1
     row = torch.arange(marked.shape[0], device=marked.device)[:, None]
     starts = torch.zeros_like(stretch).scatter_add(0, stretch, row * marked)
     return starts.gather(0, stretch)

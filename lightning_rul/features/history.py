@@ -9,6 +9,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
+from lightning_rul.common.totals import running_total
 from lightning_rul.features.course import NEVER_READ, Course
 from lightning_rul.features.gaps import fill_between, latest_marked_row, previous_row
 from lightning_rul.features.views import LATE_START, Disturbance, Past, Views
@@ -68,8 +69,8 @@ class History(Past):
             self.line = fill_between(z, self.clock, position)
             latest = latest_marked_row(~z.isnan() | (position == 0)[:, None])
             self.last_read = latest.masked_fill(z.gather(0, latest).isnan(), -1)
-        strips = (self.line + self.line.index_select(0, before)).T * (step / 2)
-        self.area = strips.contiguous().cumsum(1).T.contiguous()  # float64: no unit blurs the next
+        strips = (self.line + self.line.index_select(0, before)) * (step / 2)[:, None]
+        self.area = running_total(strips, torch.float64)  # so that no unit blurs the next
 
     def channels(self, views: Views, disturbance: Disturbance | None = None) -> Tensor:
         return self.channels_of(self.course(views), disturbance)

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from lightning_rul.common.totals import running_total
 from lightning_rul.features.scaling import compress
 from lightning_rul.features.views import LATE_START, Disturbance, Past, Views
 
@@ -26,7 +27,7 @@ class RowHistory(Past):
     def __init__(self, z: Tensor, age: Tensor, position: Tensor, window: int) -> None:
         super().__init__(z, age, position)
         self.stretch_rows = math.ceil(window / STRETCHES)
-        self.total = functional.pad(self.z, (0, 0, 1, 0)).cumsum(0, dtype=torch.float64)
+        self.total = running_total(functional.pad(self.z, (0, 0, 1, 0)), torch.float64)
 
     def channels(self, views: Views, disturbance: Disturbance | None = None) -> Tensor:
         row = views.row

@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor
 
+from lightning_rul.common.totals import running_total
 from lightning_rul.features import faults
 from lightning_rul.features.gaps import count_since
 from lightning_rul.features.prepared import Judged, PreparedRows
@@ -138,6 +139,6 @@ def _so_far(flags: Tensor, rows_back: Tensor) -> Tensor:
     """[N, C] Whether a row or any of the `rows_back` [N] before it has its flag."""
     if not torch.compiler.is_exporting() and not flags.any():
         return flags
-    total = flags.long().cumsum(0)
+    total = running_total(flags, torch.long)
     start = torch.arange(flags.shape[0], device=flags.device) - rows_back
     return (total > total.index_select(0, start)) | flags.index_select(0, start)
