@@ -4,13 +4,10 @@ import argparse
 import shlex
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
-
-import yaml
 
 from lightning_rul.cli import console
 from lightning_rul.cli.own_code import allow_own_code
-from lightning_rul.errors import require
+from lightning_rul.common.slurm import read_parameters
 from lightning_rul.recipes.options import Option, read_options
 from lightning_rul.study import Plan, Results, run_study
 from lightning_rul.study.summary import NOTE, difference_table, mean_table
@@ -26,7 +23,7 @@ def study(args: list[str]) -> None:
     plan = Plan.read(given.config)
     chosen = {name: getattr(given, name) for name in ("subsets", "seeds", "folds")}
     plan = replace(plan, **{name: value for name, value in chosen.items() if value is not None})
-    slurm = None if given.slurm is None else _slurm_parameters(given.slurm)
+    slurm = None if given.slurm is None else read_parameters(given.slurm)
     options = read_options(for_every_run)
     allow_own_code([Option("config", given.config), *options])
     results = run_study(plan, given.output, options, given.workers, slurm, progress=console.say)
@@ -60,18 +57,9 @@ def _make_parser() -> argparse.ArgumentParser:
         nargs="*",
         metavar="NAME=VALUE",
         help="run as a SLURM array, with submitit's parameters, "
-        "such as partition=gpu gpus_per_node=1 time=60",
+        "such as partition=gpu gpus_per_node=1 time=2:00:00",
     )
     return parser
-
-
-def _slurm_parameters(pairs: list[str]) -> dict[str, Any]:
-    parameters = {}
-    for pair in pairs:
-        name, equals, value = pair.partition("=")
-        require(equals, "--slurm takes pairs such as partition=gpu.")
-        parameters[name] = yaml.safe_load(value)
-    return parameters
 
 
 def _show(results: Results, folder: Path) -> None:
