@@ -3,4 +3,4 @@ trainer:
   accelerator: cuda
   devices: auto
   strategy: ddp
-  sync_batchnorm: true  # or batch normalisation would see only one GPU's part of a batch
+  sync_batchnorm: true  # or batch normalisation would see only one GPU's part of a batch; CPUs ignore it

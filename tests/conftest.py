@@ -8,20 +8,32 @@ import torch
 from helpers import TINY, run
 
 from lightning_rul import Predictor
+from lightning_rul.common.hardware import start_cuda
 from lightning_rul.data.simulator import simulate_fleet
 
 # Also for the processes that tests start, whose sums must match bit for bit.
 os.environ["OMP_NUM_THREADS"] = "1"
 torch.set_num_threads(1)
 
+CUDA_FAILURE = start_cuda()
 NEEDS = {
-    "gpu": (torch.cuda.is_available(), "there is no CUDA GPU"),
+    "gpu": (torch.cuda.is_available(), CUDA_FAILURE or "there is no CUDA GPU"),
     "slurm": ("LIGHTNING_RUL_SLURM" in os.environ, "there is no test cluster: .ci/run starts one"),
     "browser": (
         shutil.which("chromium") and shutil.which("chromedriver"),
         "chromium or chromedriver is missing",
     ),
 }
+
+
+def pytest_addoption(parser):
+    parser.addoption("--require-gpu", action="store_true", help="refuse to run without a GPU")
+
+
+def pytest_configure(config):
+    present, reason = NEEDS["gpu"]
+    if config.getoption("--require-gpu") and not present:
+        raise pytest.UsageError(f"These tests need a GPU: {reason}")
 
 
 def pytest_runtest_setup(item):

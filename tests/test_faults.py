@@ -17,6 +17,26 @@ from lightning_rul.training.run_folder import new_folder, read_curves
 
 LONG = f"{TINY} --data.steps_per_epoch 70 --trainer.max_epochs 4"
 LAST = "checkpoints/last.ckpt"
+TWO_CPUS = "--config multi_gpu.yaml --trainer.accelerator cpu --trainer.devices 2"
+# The sleep stands for NCCL, which does not notice that a peer has gone.
+BLOCK = """
+import atexit, os, pathlib, signal, time, pytorch_lightning as pl
+
+def fail():
+    raise RuntimeError("rank 0 broke")
+
+class Block(pl.Callback):
+    def on_train_batch_start(self, trainer, *_):
+        if not trainer.is_global_zero:
+            pathlib.Path("blocked").touch()
+            time.sleep(600)
+        while not pathlib.Path("blocked").exists():
+            time.sleep(0.01)
+        atexit.register(trainer.strategy.launcher.procs[0].wait)  # as closing NCCL can
+        ENDING
+
+    on_test_batch_start = on_train_batch_start
+"""
 
 
 def paused(arguments):
@@ -59,6 +79,31 @@ def test_sigterm_ends_every_rank():
     process.terminate()
     finish(process, -signal.SIGTERM)  # returns once no rank holds the pipe
     assert Checkpoint.read("runs", "last.ckpt").step == 70
+
+
+@pytest.mark.parametrize(
+    ("command", "ending", "status"),
+    [
+        ("fit", "os.kill(os.getpid(), signal.SIGKILL)", -signal.SIGKILL),
+        ("fit", "fail()", 1),
+        ("test", "os.kill(os.getpid(), signal.SIGTERM)", -signal.SIGTERM),
+    ],
+    ids=["SIGKILL", "error", "SIGTERM"],
+)
+def test_a_blocked_rank_ends_with_the_first(command, ending, status, tiny_run):
+    Path("block.py").write_text(BLOCK.replace("ENDING", ending))
+    source = TINY if command == "fit" else f"--ckpt_path {tiny_run}"
+    process = start(f"{command} {source} {TWO_CPUS} --trainer.callbacks+ block.Block")
+    wait_for(lambda: Path("blocked").exists() or process.poll() is not None)
+    try:
+        output = process.communicate(timeout=30)[0]  # returns once no rank holds the pipe
+    except subprocess.TimeoutExpired:
+        os.killpg(process.pid, signal.SIGKILL)
+        raise
+    assert Path("blocked").exists(), output
+    # Lightning's watch over its ranks may find them killed before the first has left.
+    assert process.returncode in (status, -signal.SIGKILL), output
+    assert ("rank 0 broke" in output) == (ending == "fail()")
 
 
 def test_a_full_disk_ends_the_run_and_leaves_what_was_written(tiny_run):

@@ -1,5 +1,6 @@
 """Running a study's runs side by side, here or on SLURM. Both ways yield each run as it ends."""
 
+import logging
 import multiprocessing
 import os
 from collections.abc import Iterator
@@ -10,6 +11,8 @@ from typing import Any
 
 import torch
 
+from lightning_rul.common.hardware import start_cuda
+from lightning_rul.common.slurm import minutes
 from lightning_rul.errors import UserError, require
 from lightning_rul.study.worker import Run, work
 
@@ -21,6 +24,9 @@ PRELOAD = [
     "tensorboard.backend.event_processing.event_accumulator",
     "torch.utils.tensorboard",
 ]
+SLURM_DEFAULTS: dict[str, Any] = {"job_name": "lightning-rul-study", "time": 120}
+
+log = logging.getLogger(__name__)
 
 
 def run_locally(runs: list[Run], workers: int | None) -> Iterator[Run]:
@@ -31,7 +37,10 @@ def run_locally(runs: list[Run], workers: int | None) -> Iterator[Run]:
     """
     cores = _usable_cores()
     gpus = _visible_gpus()
-    workers = workers or len(gpus) or cores
+    # The server is a new program and no fork of this one, so its forks can still start CUDA.
+    if failure := start_cuda():
+        log.warning("%s\nUsing the CPU.", failure)
+    workers = workers or (len(gpus) if gpus and not failure else cores)
     context: Any = multiprocessing.get_context("forkserver" if os.name == "posix" else "spawn")
     context.set_forkserver_preload(PRELOAD)
     free: SimpleQueue[dict[str, str]] = SimpleQueue()  # the environment of each idle worker
@@ -69,13 +78,15 @@ def run_on_slurm(runs: list[Run], parameters: dict[str, Any], logs: Path) -> Ite
         def __call__(self, run: Run) -> None:
             work(run)
 
+    parameters = SLURM_DEFAULTS | parameters
+    parameters["time"] = minutes(parameters["time"])  # submitit calculates with it on a requeue
     require(
         submitit.SlurmExecutor.affinity() > 0,
         "SLURM's srun is not on this machine. Leave out --slurm.",
     )
     executor = submitit.SlurmExecutor(logs)
     try:
-        executor.update_parameters(**{"job_name": "lightning-rul-study", "time": 120} | parameters)
+        executor.update_parameters(**parameters)
         jobs = executor.map_array(Task(), runs)
     except (ValueError, RuntimeError) as error:
         raise UserError(f"SLURM did not take the study: {error}") from error

@@ -9,6 +9,7 @@ from lightning_rul.data.datamodule import WindowDataModule
 from lightning_rul.model.checkpoint import Checkpoint
 from lightning_rul.training.logger import RunLogger
 from lightning_rul.training.module import DualTaskModule
+from lightning_rul.training.ranks import ending_together
 from lightning_rul.training.run_folder import folder_of
 from lightning_rul.training.trainer import TrainerOptions, make_trainer
 
@@ -21,7 +22,8 @@ def evaluate(
     """Run the `stage`, which leaves its results in `model.scores` and `model.outcomes`."""
     trainer = make_trainer(trainer_options, cpu_bf16=False)
     loop = trainer.validate if stage == "validate" else trainer.test
-    loop(model, datamodule=data, verbose=False)
+    with ending_together(trainer):
+        loop(model, datamodule=data, verbose=False)
     return trainer
 
 

@@ -1,6 +1,5 @@
 """Training a model into a run folder. The command line and studies both come here."""
 
-import signal
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
@@ -9,6 +8,7 @@ from typing import Any
 
 import pytorch_lightning as pl
 import yaml
+from pytorch_lightning.callbacks import ModelCheckpoint
 
 from lightning_rul.callbacks.best_and_last import BestAndLast
 from lightning_rul.callbacks.progress import FitProgress
@@ -19,6 +19,8 @@ from lightning_rul.losses import LinearDecay
 from lightning_rul.model.checkpoint import LAST, Checkpoint
 from lightning_rul.training.logger import RunLogger
 from lightning_rul.training.module import DualTaskModule
+from lightning_rul.training.own_checkpoints import place_beside
+from lightning_rul.training.ranks import ending_together
 from lightning_rul.training.run_folder import (
     CHECKPOINTS,
     CONFIG,
@@ -65,11 +67,13 @@ def fit(
         resume: A checkpoint to carry on from, or a folder: the newest last.ckpt under it. As in
             Lightning, its optimiser and schedule carry on with their stored settings.
         cpu_bf16: Whether to use bf16 also on a CPU that has it, unless a precision is given.
-        callbacks: More callbacks, beside those in `trainer_options`.
+        callbacks: More callbacks, beside those in `trainer_options`. A progress bar replaces this
+            package's, and a `ModelCheckpoint` saves beside best.ckpt unless it has a `dirpath`.
         config: The recipe that made these arguments, for config.yaml and the checkpoints.
         show_summary: Called before training with the data, the model and the hardware in words.
     """
     options = dict(trainer_options or {})
+    options["callbacks"] = [*as_list(options.get("callbacks")), *callbacks]
     require(
         options.get("max_epochs") != 0 and options.get("max_steps") != 0,
         "trainer.max_epochs and max_steps must not be 0.",
@@ -95,23 +99,30 @@ def fit(
             folder = stack.enter_context(_own_folder(root, run_name, data.label, checkpoint))
             _write_config(folder, config, data, checkpoint)
         # The other ranks need the same callbacks and logger, but write nothing through them.
-        saver = BestAndLast((folder or root) / CHECKPOINTS)
+        checkpoints = (folder or root) / CHECKPOINTS
+        for callback in trainer.checkpoint_callbacks:
+            if isinstance(callback, ModelCheckpoint):
+                place_beside(callback, checkpoints)
+        saver = BestAndLast(checkpoints)
         saves = writes and options.get("enable_checkpointing") is not False
-        own_callbacks: list[pl.Callback] = [*callbacks, _DieOnSigterm()]
+        own_callbacks: list[pl.Callback] = []
         if saves:
             own_callbacks.append(saver)
-        if options.get("enable_progress_bar") is not False:
+        if options.get("enable_progress_bar") is not False and not trainer.progress_bar_callback:
             own_callbacks.append(FitProgress())
         trainer.callbacks += own_callbacks  # type: ignore[attr-defined]
         logger = RunLogger(folder or root, first_step=checkpoint.step if checkpoint else 0)
         if writes and options.get("logger") is not False:
             trainer.loggers = [logger, *as_list(options.get("logger"))]
-        trainer.fit(model, datamodule=data, ckpt_path=checkpoint.path if checkpoint else None)
+        with ending_together(trainer):
+            trainer.fit(model, datamodule=data, ckpt_path=checkpoint.path if checkpoint else None)
         logger.first_step = None  # later loops of this trainer must not hide the steps just made
 
     if not (saves and folder):
         return FitResult(trainer, folder)
     best = Path(saver.best_model_path)
+    if not saver.best_scores and best.exists():  # spawned ranks train with copies of the callbacks
+        saver.load_state_dict(Checkpoint.read(best).content["callbacks"][saver.state_key])
     return FitResult(trainer, folder, best, saver.best_epoch, saver.best_scores)
 
 
@@ -162,15 +173,3 @@ def _summary(trainer: pl.Trainer, model: DualTaskModule, data: WindowDataModule)
         "loss": f"{slots['error']}, lam_hs {slots['lam_hs']}",
         "hardware": f"{trainer.world_size} x {device}, {trainer.precision}",
     }
-
-
-class _DieOnSigterm(pl.Callback):
-    """On several ranks, SIGTERM ends the process at once.
-
-    Lightning's handler starts a collective call in the middle of whichever one is running, and can
-    hang. Nothing is lost by dying, because checkpoints are written atomically.
-    """
-
-    def on_train_start(self, trainer: pl.Trainer, *_: Any) -> None:
-        if trainer.world_size > 1:
-            signal.signal(signal.SIGTERM, signal.SIG_DFL)

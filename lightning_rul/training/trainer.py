@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import torch
+from pytorch_lightning.callbacks import Checkpoint, ProgressBar
 from pytorch_lightning.plugins import Precision
 from pytorch_lightning.plugins.environments import (
     ClusterEnvironment,
@@ -16,8 +17,9 @@ from pytorch_lightning.plugins.environments import (
 from pytorch_lightning.trainer import Trainer
 from pytorch_lightning.utilities.exceptions import MisconfigurationException
 
-from lightning_rul.common.hardware import cpu_has_bf16
+from lightning_rul.common.hardware import cpu_has_bf16, start_cuda
 from lightning_rul.errors import UserError, require
+from lightning_rul.training.ranks import DieOnSigterm
 
 TrainerOptions = Mapping[str, Any]  # the arguments of `Trainer`
 
@@ -35,37 +37,37 @@ NEEDLESS_WARNINGS = (
     "The number of training batches",
     "`isinstance.treespec",
 )
+CALLBACK_OF_SWITCH = {"enable_checkpointing": Checkpoint, "enable_progress_bar": ProgressBar}
+GPU_NAMES = ("cuda", "gpu")
+FORKING_STRATEGIES = ("ddp_fork", "ddp_notebook")
+
+log = logging.getLogger(__name__)
 
 
 def make_trainer(options: TrainerOptions, cpu_bf16: bool) -> Trainer:
-    """A trainer without logger, checkpoints or progress bar, suited to this machine.
+    """A trainer suited to this machine, with no logger, checkpoints or progress bar of its own.
 
     Args:
         options: What the user has settled.
         cpu_bf16: Whether to use bf16 also on a CPU that has it, unless a precision is given.
     """
     options = TRAINER_DEFAULTS | dict(options)
-    # Not Apple's MPS, which lacks the float64 that ages and running totals need.
-    if options["accelerator"] == "auto":
-        options["accelerator"] = "cuda" if torch.cuda.is_available() else "cpu"
-    on_gpu = options["accelerator"] in ("cuda", "gpu")
-    require(
-        torch.cuda.is_available() or not on_gpu,
-        "There is no CUDA GPU here. Give --trainer.accelerator cpu.",
-    )
+    options["accelerator"] = _accelerator(options)
+    on_gpu = options["accelerator"] in GPU_NAMES
+    if options["accelerator"] == "cpu":
+        options["sync_batchnorm"] = False  # torch has it for GPUs only
     plugins = as_list(options.get("plugins"))
     if SLURMEnvironment.detect() and not TorchElasticEnvironment.detect() and not plugins:
         plugins.append(_slurm_environment(options))
     has_precision_plugin = any(isinstance(plugin, Precision) for plugin in plugins)
     if options.get("precision") is None and not has_precision_plugin:
         options["precision"] = _default_precision(on_gpu, cpu_bf16)
-    options |= {
-        "plugins": plugins,
-        "callbacks": as_list(options.get("callbacks")),
-        "logger": False,
-        "enable_checkpointing": False,
-        "enable_progress_bar": False,
-    }
+    callbacks = as_list(options.get("callbacks"))
+    # Where one of these is on and the user has no such callback, Lightning adds one.
+    for switch, kind in CALLBACK_OF_SWITCH.items():
+        is_given = any(isinstance(callback, kind) for callback in callbacks)
+        options[switch] = is_given and options.get(switch) is not False
+    options |= {"plugins": plugins, "callbacks": [DieOnSigterm(), *callbacks], "logger": False}
     try:
         return Trainer(**options)
     except (MisconfigurationException, TypeError, ValueError) as error:
@@ -85,6 +87,21 @@ def quiet_lightning() -> None:
         logging.getLogger(name).setLevel(logging.WARNING)
     for message in NEEDLESS_WARNINGS:
         warnings.filterwarnings("ignore", message)
+
+
+def _accelerator(options: TrainerOptions) -> Any:
+    """The one asked for, if it works. "auto" never gives Apple's MPS, which lacks float64."""
+    asked = options["accelerator"]
+    forks = str(options.get("strategy")).startswith(FORKING_STRATEGIES)
+    failure = None if forks else start_cuda()
+    if asked in GPU_NAMES:
+        cause = failure or "There is no CUDA GPU here."
+        require(torch.cuda.is_available(), f"{cause}\nGive --trainer.accelerator cpu.")
+    if asked != "auto":
+        return asked
+    if failure:
+        log.warning("%s\nUsing the CPU.", failure)
+    return "cuda" if torch.cuda.is_available() else "cpu"
 
 
 def _slurm_environment(options: TrainerOptions) -> ClusterEnvironment:
