@@ -1,7 +1,14 @@
+ifeq ($(OS),Windows_NT)
+PYTHON ?= python
+BIN := .venv/Scripts
+PIP := $(BIN)/pip.exe
+else
 PYTHON ?= python3
 BIN := .venv/bin
+PIP := $(BIN)/pip
+endif
 
-.PHONY: demo test
+.PHONY: demo test gpu
 
 demo: .venv/installed
 	$(BIN)/lightning-rul fit --config demo.yaml --trainer.default_root_dir runs/demo
@@ -15,13 +22,29 @@ test: .venv/installed-dev
 	$(BIN)/lint-imports
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
-$(BIN)/pip:
+# `make gpu GPU_PYTHON=python3` installs nothing: that interpreter has pytest and the dependencies.
+ifndef GPU_PYTHON
+GPU_PYTHON := $(BIN)/python
+gpu: .venv/installed-dev
+else
+gpu: export PYTHONPATH := $(CURDIR)$(if $(PYTHONPATH),:$(PYTHONPATH))
+endif
+gpu:
+	$(GPU_PYTHON) -m pytest --require-gpu tests/test_gpu.py
+	$(GPU_PYTHON) benchmarks/throughput.py --output docs/gpu-results.md
+
+$(PIP):
 	$(PYTHON) -m venv .venv
 
-.venv/installed: pyproject.toml constraints.txt | $(BIN)/pip
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable .
+# The tested torch has no wheel for some platforms. There this fails, and pip then chooses another.
+.venv/torch: constraints.txt | $(PIP)
+	-$(PIP) install --quiet --requirement constraints.txt
 	touch $@
 
-.venv/installed-dev: pyproject.toml constraints.txt | $(BIN)/pip
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+.venv/installed: pyproject.toml .venv/torch
+	$(PIP) install --quiet $(PIP_OPTIONS) --editable .
+	touch $@
+
+.venv/installed-dev: pyproject.toml .venv/torch
+	$(PIP) install --quiet $(PIP_OPTIONS) --editable '.[dev]'
 	touch $@ .venv/installed

@@ -34,6 +34,7 @@ class Stopwatch(pl.Callback):
     def __init__(self, output: Path | None = None) -> None:
         self.output = output
         self.seconds = 0.0
+        self.since = None  # when the steps that are not yet counted began
         self.steps = 0
         self.windows = 0
         self.validations = []
@@ -42,14 +43,15 @@ class Stopwatch(pl.Callback):
         self.start = now()
 
     def on_train_batch_start(self, trainer, _, batch, index) -> None:
-        if index == (0 if trainer.current_epoch else WARM_UP):
-            self.since = now()
         if trainer.global_step >= WARM_UP:
+            self.since = self.since or now()
             self.steps += 1
             self.windows += len(batch[0]) * trainer.world_size
 
     def on_validation_start(self, *_) -> None:
-        self.seconds += now() - self.since
+        if self.since:
+            self.seconds += now() - self.since
+            self.since = None
 
     def on_validation_end(self, trainer, module) -> None:
         if "val/mse" in trainer.callback_metrics:

@@ -1,6 +1,7 @@
 """The `lightning-rul` program. A command's code is imported only when it runs."""
 
 import argparse
+import io
 import sys
 from importlib import import_module
 from typing import NamedTuple
@@ -38,6 +39,9 @@ WRONG_PATH = (
 def main(args: list[str] | None = None) -> None:
     """Run the command in `args`. A user's mistake ends with status 2 and a message."""
     args = sys.argv[1:] if args is None else args
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # Users' names may not fit its encoding, such as cp1252. Standard error does this already.
+        sys.stdout.reconfigure(errors="backslashreplace")
     parser = argparse.ArgumentParser(
         "lightning-rul",
         description="Predict the remaining useful life (RUL) and health state of machines.",
