@@ -65,7 +65,7 @@ class Textbook(pl.LightningModule):
         self.lstm = nn.LSTM(64, 256, 2, batch_first=True, bidirectional=True, dropout=0.3)
         self.attention = nn.MultiheadAttention(512, 8, batch_first=True)
         self.norm = nn.LayerNorm(512)
-        self.dense = dense(512, 256, 64, 32, dropout=0.3)
+        self.dense = dense(512, 256, 64, 32, dropout=0.3)[:-1]  # none before the heads
         self.rul = dense(32, 64, 32, 16, 1)
         self.health = dense(32, 32, 16, 3)[:-1]
         nn.init.constant_(self.rul[-2].bias, 62.5)  # against a dead last ReLU

@@ -141,7 +141,7 @@ def test_tensorboard_gets_every_step_the_pictures_and_the_settings(tiny_run):
     assert settings["weight_fn"].string_value == "LinearDecay(w_max=2.0)"
     metrics = metadata.parse_experiment_plugin_data(content[metadata.EXPERIMENT_TAG]).metric_infos
     listed = {metric.name.tag for metric in metrics}
-    assert {"val/rmse", "test/rmse"} <= listed <= set(curves)
+    assert {"checkpoint/val/rmse", "checkpoint/test/rmse"} <= listed <= set(curves)
     assert scores["simulated"] is True
 
 

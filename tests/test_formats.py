@@ -9,7 +9,7 @@ import onnxruntime
 import pandas as pd
 import pytest
 import torch
-from helpers import altered, run, tiny_data, train
+from helpers import altered, recipe, run, tiny_data, train
 from pytest import approx
 
 from lightning_rul import DualTaskModule, Predictor, read_curves
@@ -157,3 +157,17 @@ def test_a_released_run_that_named_a_removed_callback_resumes():
     )
     run(f"fit --ckpt_path {checkpoint} --trainer.max_epochs 3")
     assert read_curves("runs/simulated_0")["train/loss"].index[-1] == 29
+
+
+def test_a_released_checkpoint_loads_with_its_settings():
+    model = DualTaskModule.load_from_checkpoint("run/checkpoints/last.ckpt")
+    assert model.balancer.warmup_steps == 5
+    assert model.balancer.average.equal(
+        content("run/checkpoints/last.ckpt")["state_dict"]["balancer.average"]
+    )
+
+
+def test_a_released_runs_schedule_goes_on_counting_steps():
+    step_lr = {"class_path": "torch.optim.lr_scheduler.StepLR", "init_args": {"step_size": 5}}
+    checkpoint = altered(Path("run"), lambda own: own["config"]["model"].update(scheduler=step_lr))
+    assert recipe(f"--ckpt_path {checkpoint}").build().model.scheduler_interval == "step"

@@ -6,7 +6,7 @@ import warnings
 from lightning_rul.cli import console
 from lightning_rul.cli.training import read_recipe
 from lightning_rul.common.files import check_output, write_text
-from lightning_rul.errors import DoubtfulScores, UserError
+from lightning_rul.errors import DoubtfulScores, UserError, require
 from lightning_rul.training.evaluate import Stage, evaluate, log_test_scores
 
 
@@ -27,14 +27,14 @@ def _score(stage: Stage, args: list[str]) -> None:
         raise UserError(f"{stage} needs --ckpt_path: a checkpoint or a run.")
     recipe.seed_everything()
     model, data, trainer_options = recipe.build()
-    model.pretrained = checkpoint.path
     warnings.simplefilter("ignore", DoubtfulScores)  # it is shown beside the scores
     output = recipe.settings.output
     if output:
         check_output(output, ".json", *checkpoint.files(), *data.files())
-    if not evaluate(model, data, stage, trainer_options).is_global_zero:
+    if not evaluate(model, checkpoint, data, stage, trainer_options).is_global_zero:
         return
 
+    require(model.scores, "Every unit here has trained the model, so none can validate it.")
     trained_on = checkpoint.provenance
     is_own_data = data.label == trained_on.name
     remark = "" if is_own_data else f", trained on {trained_on.name}"

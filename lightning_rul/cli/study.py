@@ -10,7 +10,7 @@ from lightning_rul.cli.own_code import allow_own_code
 from lightning_rul.common.slurm import read_parameters
 from lightning_rul.recipes.options import Option, read_options
 from lightning_rul.study import Plan, Results, run_study
-from lightning_rul.study.summary import NOTE, difference_table, mean_table
+from lightning_rul.study.summary import NOTE, difference_table, mean_table, transfer_tables
 
 SHOWN = ["subset", "variant", "val/rmse", "val/rmse_near_failure", "test/rmse"]
 SHOWN += ["cv/rmse", "cv/rmse_near_failure", "cv/coverage"]
@@ -64,13 +64,13 @@ def _make_parser() -> argparse.ArgumentParser:
 
 def _show(results: Results, folder: Path) -> None:
     tables = {
-        "Over seeds": mean_table(results),
-        f"Less {results.baseline}": difference_table(results),
+        "Over seeds": mean_table(results).filter(SHOWN),
+        **transfer_tables(results),
+        f"Less {results.baseline}": difference_table(results).filter(SHOWN),
     }
     for title, table in tables.items():
         if len(table):
-            shown = table.filter(SHOWN)
             console.say("", f"{title}:")
-            console.table(shown.to_numpy().tolist(), list(shown.columns))
+            console.table(table.to_numpy().tolist(), list(table.columns))
     console.say("", NOTE, "", f"All figures: {folder / 'summary.md'}")
     console.say(f"Curves: tensorboard --logdir {shlex.quote(str(folder / 'runs'))}")

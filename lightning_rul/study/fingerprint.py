@@ -4,7 +4,7 @@ import copy
 import hashlib
 import json
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,9 @@ from lightning_rul.recipes.files import PACKAGE
 from lightning_rul.recipes.recipe import Parts
 
 
-def fingerprint(config: dict[str, Any], parts: Parts, rival: str | None = None) -> str:
+def fingerprint(
+    config: dict[str, Any], parts: Parts, rival: str | None = None, test_on: Sequence[str] = ()
+) -> str:
     """A hash of the settings but for the seed and locations, of the data, and of the code."""
     config = copy.deepcopy(config)
     del config["seed_everything"]
@@ -30,7 +32,7 @@ def fingerprint(config: dict[str, Any], parts: Parts, rival: str | None = None) 
     contents = {
         (path.name, _hash(path, path.stat().st_mtime_ns)) for path in files if path.is_file()
     }
-    everything = json.dumps([config, sorted(contents)], sort_keys=True)
+    everything = json.dumps([config, sorted(contents), test_on], sort_keys=True)
     return hashlib.sha256(everything.encode()).hexdigest()[:12]
 
 

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 
 from lightning_rul.common.files import atomic, write_text
 from lightning_rul.study.results import Results
-from lightning_rul.study.summary import NOTE, difference_table, mean_table
+from lightning_rul.study.summary import NOTE, difference_table, mean_table, transfer_tables
 from lightning_rul.tables.spreadsheet import write_csv
 
 PLOTTED = [
@@ -42,6 +42,8 @@ def write_results(results: Results, folder: Path) -> None:
 
 def _markdown_page(results: Results) -> str:
     parts = ["## Mean ± standard deviation over seeds", _markdown_table(mean_table(results))]
+    for title, table in transfer_tables(results).items():
+        parts += [f"## {title}", _markdown_table(table)]
     differences = difference_table(results)
     if len(differences):
         heading = f"## Difference from {_as_text(results.baseline)}, with 95% interval"

@@ -28,6 +28,7 @@ class Plan:
         subsets: C-MAPSS subsets. Null: the data that the base names.
         seeds: Each fixes a split of the units, the sampling and the first weights.
         folds: Cross-validate in this many folds of the units. Null: validate as `fit` does.
+        test_on: C-MAPSS subsets that each network is also tested on, for a transfer matrix.
         folder: Where the names of configs are looked up first.
     """
 
@@ -40,6 +41,7 @@ class Plan:
     seeds: list[int] = field(default_factory=lambda: [0, 1, 2, 3, 4])
     folder: Path = Path()
     folds: int | None = None
+    test_on: list[str] | None = None
 
     def __post_init__(self) -> None:
         for name in ("overrides", "variants", "grid"):
@@ -48,8 +50,9 @@ class Plan:
                 f"In the study, {name} must map names to values.",
             )
         lists = {"seeds": self.seeds, **self.grid}
-        if self.subsets is not None:
-            lists["subsets"] = self.subsets
+        for name in ("subsets", "test_on"):
+            if getattr(self, name) is not None:
+                lists[name] = getattr(self, name)
         for name, values in lists.items():
             is_list = isinstance(values, list) and len(values) > 0
             require(
@@ -64,6 +67,7 @@ class Plan:
             self.folds is None or (isinstance(self.folds, int) and self.folds >= 2),
             f"In the study, folds must be a whole number from 2 up, not {self.folds!r}.",
         )
+        require(not (self.folds and self.test_on), "A study takes folds or test_on, not both.")
         names = list(self.options())
         require(
             self.reference in names,

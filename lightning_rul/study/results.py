@@ -26,6 +26,11 @@ class Pair(NamedTuple):
     baseline: RunResult
 
 
+def transfer_tag(subset: str, rescaled: bool, name: str) -> str:
+    """The tag of the score `name` on the test units of another `subset`."""
+    return f"test/{'rescaled_on' if rescaled else 'on'}/{subset}/{name}"
+
+
 def read_result(folder: Path) -> RunResult:
     """The result in a finished run's `folder`."""
     path = folder / RESULT

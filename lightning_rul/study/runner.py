@@ -16,7 +16,7 @@ from lightning_rul.study.output import write_results
 from lightning_rul.study.plan import Plan
 from lightning_rul.study.results import Results, RunResult, read_result
 from lightning_rul.study.rivals import check_rival
-from lightning_rul.study.worker import ERROR, LOG, Run
+from lightning_rul.study.worker import ERROR, LOG, Run, data_of_subset
 
 SLURM_LOGS = "slurm"
 LONGEST_LABEL = 150
@@ -102,7 +102,10 @@ def _plan_runs(plan: Plan, shared: list[Option], folder: Path) -> tuple[list[Run
                     check_rival(rival)
                 recipe = Recipe.read(options)
                 parts = recipe.build()
-                key = fingerprint(recipe.config, parts, rival)
+                test_on = [] if rival else plan.test_on or []
+                for other in test_on:
+                    data_of_subset(options, other)  # a wrong one shows before any training
+                key = fingerprint(recipe.config, parts, rival, test_on)
             except UserError as error:
                 failures.append(f"{subset} {variant}: {error}".lstrip())
                 continue
@@ -110,7 +113,9 @@ def _plan_runs(plan: Plan, shared: list[Option], folder: Path) -> tuple[list[Run
             for seed, fold in itertools.product(plan.seeds, folds):
                 identity = f"{key}_seed{seed}" + ("" if fold is None else f"_fold{fold}")
                 path = by_identity.setdefault(identity, folder / f"{label}@{identity}")
-                runs.append(Run(variant, parts.data.label, seed, options, path, fold, rival))
+                runs.append(
+                    Run(variant, parts.data.label, seed, options, path, fold, rival, test_on)
+                )
     if not runs:
         raise UserError(failures[0])
     return runs, failures

@@ -4,7 +4,7 @@ import math
 
 import pandas as pd
 
-from lightning_rul.study.results import Results
+from lightning_rul.study.results import Results, transfer_tag
 
 SHOWN = [
     "cv/rmse",
@@ -21,6 +21,10 @@ SHOWN = [
     "overshoot/rebound",
     "overshoot/peak_over_final",
 ]
+TRANSFER_TITLES = {
+    False: "Test RMSE on each subset, with the scaling of training",
+    True: "Test RMSE on each subset, rescaled to its training rows",
+}
 NOTE = (
     "Variants are compared on validation units or folds; test figures only stand beside them. An "
     "interval covers both the seeds and the sampling of units, and a difference whose interval "
@@ -31,12 +35,28 @@ NOTE = (
 
 def mean_table(results: Results) -> pd.DataFrame:
     """Mean ± standard deviation of the main metrics."""
+    return _wide(_means_as_text(results), SHOWN)
+
+
+def transfer_tables(results: Results) -> dict[str, pd.DataFrame]:
+    """By title, the test RMSE of each subset's models, with a column for each subset tested."""
+    means = _means_as_text(results)
+    tables = {}
+    for rescaled, title in TRANSFER_TITLES.items():
+        subset = means["metric"].str.extract(f"^{transfer_tag('(.*)', rescaled, 'rmse')}$")[0]
+        if subset.notna().any():
+            rows = means.assign(metric="on " + subset).dropna(subset="metric")
+            tables[title] = _wide(rows, list(rows["metric"].unique()))
+    return tables
+
+
+def _means_as_text(results: Results) -> pd.DataFrame:
     cells = []
     for mean, deviation in results.summary[["mean", "std"]].to_numpy():
         decimals = _decimals(mean)
         spread = "" if math.isnan(deviation) else f" ± {deviation:.{decimals}f}"
         cells.append(f"{mean:.{decimals}f}{spread}")
-    return _wide(results.summary.assign(cell=cells))
+    return results.summary.assign(cell=cells)
 
 
 def difference_table(results: Results) -> pd.DataFrame:
@@ -46,16 +66,16 @@ def difference_table(results: Results) -> pd.DataFrame:
         form = f"+.{_decimals(10 * max(abs(row.difference), abs(row.low), abs(row.high)))}f"
         interval = "" if math.isnan(row.low) else f" [{row.low:{form}}, {row.high:{form}}]"
         cells.append(f"{row.difference:{form}}{interval} {row.verdict}".strip())
-    return _wide(results.differences.assign(cell=cells))
+    return _wide(results.differences.assign(cell=cells), SHOWN)
 
 
-def _wide(rows: pd.DataFrame) -> pd.DataFrame:
+def _wide(rows: pd.DataFrame, metrics: list[str]) -> pd.DataFrame:
     """A row for each subset and variant, in the study's order, and a column for each metric."""
     lines = []
     for (subset, variant), group in rows.groupby(["subset", "variant"], sort=False):
         line = {"subset": subset, "variant": variant, "seeds": str(group["seeds"].max())}
         lines.append(line | dict(zip(group["metric"], group["cell"], strict=True)))
-    return pd.DataFrame(lines).filter(["subset", "variant", "seeds", *SHOWN]).fillna("")
+    return pd.DataFrame(lines).filter(["subset", "variant", "seeds", *metrics]).fillna("")
 
 
 def _decimals(size: float) -> int:

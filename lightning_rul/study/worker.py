@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import traceback
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -19,7 +20,7 @@ from lightning_rul.metrics import Outcomes
 from lightning_rul.model.checkpoint import Checkpoint
 from lightning_rul.recipes.options import Option
 from lightning_rul.recipes.recipe import Parts, Recipe
-from lightning_rul.study.results import FORMAT, RESULT, RunResult
+from lightning_rul.study.results import FORMAT, RESULT, RunResult, transfer_tag
 from lightning_rul.study.rivals import RIVALS, tested_outcomes, validated_outcomes
 from lightning_rul.training.evaluate import evaluate, log_test_scores
 from lightning_rul.training.fit import fit
@@ -43,6 +44,7 @@ class Run:
     folder: Path
     fold: int | None = None
     rival: str | None = None  # what takes the network's place
+    test_on: Sequence[str] = ()  # further subsets
 
     @property
     def finished(self) -> bool:
@@ -148,19 +150,40 @@ def _score_network(run: Run, recipe: Recipe, parts: Parts) -> Scored:
     )
 
     best = Checkpoint.read(run.folder)
-    model.restore(best)
-    evaluate(model, data, "validate", trainer_options)
-    scores = dict(model.scores)
-    validated = model.outcomes
+    model.rescale = False  # fine-tuning has done that
+    validation_lives = data.split_for(model.data_request).validation.tolist()
+    scores: dict[str, float] = {}
+    validated = None
     tested = None
+    if validation_lives:
+        evaluate(model, best, data, "validate", trainer_options)
+        scores |= model.scores
+        validated = model.outcomes
     if data.has_test_units:
-        evaluate(model, data, "test", trainer_options)
+        evaluate(model, best, data, "test", trainer_options)
         log_test_scores(best, model.scores)
         scores |= model.scores
         tested = model.outcomes
-    scores |= _diagnostics(run.folder)
-    validation_lives = data.split_for(model.data_request).validation.tolist()
+    scores |= _diagnostics(run.folder) | _transfer_scores(run, best, parts)
     return Scored(scores, validated, tested, model.network.spec.max_rul, validation_lives)
+
+
+def data_of_subset(options: Sequence[Option], subset: str) -> WindowDataModule:
+    """The data of a run with these `options`, but of another `subset`."""
+    return Recipe.read([*options, Option("data.subset", subset)]).build().data
+
+
+def _transfer_scores(run: Run, best: Checkpoint, parts: Parts) -> dict[str, float]:
+    model, _, trainer_options = parts
+    scores = {}
+    for subset in run.test_on:
+        data = data_of_subset(run.options, subset)
+        for rescale in (False, True):
+            model.rescale = rescale
+            evaluate(model, best, data, "test", trainer_options)
+            for name in ("rmse", "nasa_score"):
+                scores[transfer_tag(subset, rescale, name)] = model.scores[f"test/{name}"]
+    return scores
 
 
 def _log_summary(summary: dict[str, str]) -> None:

@@ -5,6 +5,7 @@ from typing import Literal
 
 import pytorch_lightning as pl
 
+from lightning_rul.callbacks.hyperparameters import log_test_row
 from lightning_rul.data.datamodule import WindowDataModule
 from lightning_rul.model.checkpoint import Checkpoint
 from lightning_rul.training.logger import RunLogger
@@ -17,13 +18,18 @@ Stage = Literal["validate", "test"]
 
 
 def evaluate(
-    model: DualTaskModule, data: WindowDataModule, stage: Stage, trainer_options: TrainerOptions
+    model: DualTaskModule,
+    checkpoint: Checkpoint,
+    data: WindowDataModule,
+    stage: Stage,
+    trainer_options: TrainerOptions,
 ) -> pl.Trainer:
-    """Run the `stage`, which leaves its results in `model.scores` and `model.outcomes`."""
+    """Run the `stage` on the `checkpoint`. The results are `model.scores` and `model.outcomes`."""
+    model.pretrained = checkpoint.path  # or a new network would be built for `data` first
     trainer = make_trainer(trainer_options, cpu_bf16=False)
     loop = trainer.validate if stage == "validate" else trainer.test
     with ending_together(trainer):
-        loop(model, datamodule=data, verbose=False)
+        loop(model, datamodule=data, ckpt_path=checkpoint.path, verbose=False)
     return trainer
 
 
@@ -33,4 +39,5 @@ def log_test_scores(checkpoint: Checkpoint, scores: dict[str, float]) -> None:
     if folder and os.access(folder, os.W_OK):
         logger = RunLogger(folder)
         logger.log_metrics(scores, checkpoint.step - 1)
+        log_test_row([logger], checkpoint.module.scores | scores, checkpoint.step - 1)
         logger.finalize("finished")
