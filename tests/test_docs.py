@@ -3,6 +3,7 @@
 import re
 import shlex
 import shutil
+import sys
 from functools import partial
 from pathlib import Path
 from unittest import mock
@@ -99,7 +100,9 @@ def test_a_page_works_from_top_to_bottom(page, stand_ins):
     done = 0
     for language, text in blocks(page):
         if language == "python":
-            Path("mine.py").write_text(text)
+            with Path("mine.py").open("a") as file:
+                file.write(text)
+            sys.modules.pop("mine", None)
             exec(text, stand_ins)
         elif language == "yaml":
             Path("mine.yaml").write_text(text)
