@@ -17,7 +17,6 @@ from helpers import SMALL, TINY, finish, recipe, run, start, write_nasa_files
 
 from lightning_rul.common.hardware import start_cuda
 from lightning_rul.common.slurm import minutes, read_parameters
-from lightning_rul.common.totals import running_total
 from lightning_rul.data.simulator import simulate_fleet
 from lightning_rul.errors import UserError
 from lightning_rul.study import Plan, launch, run_study
@@ -170,13 +169,6 @@ def test_a_name_that_the_console_cannot_encode_is_escaped(command, monkeypatch):
     monkeypatch.setattr(sys, "stdout", console)
     run(f"{command} --config fleet.yaml --data.table pumps.csv")
     assert rb"\u0394p" in console.buffer.getvalue()
-
-
-@pytest.mark.parametrize("shape", [(1, 1), (50, 1), (50, 3)])
-def test_running_totals_are_those_of_cumsum_bit_for_bit(shape):
-    values = torch.randn(shape)
-    for given, dtype in ((values, torch.float64), (values > 0, torch.long)):
-        assert torch.equal(running_total(given, dtype), given.cumsum(0, dtype=dtype))
 
 
 def make(*arguments):

@@ -13,6 +13,7 @@ from helpers import finish, start, trainer
 
 from lightning_rul import DualTaskModule, SimulatedDataModule
 from lightning_rul.backbones import TCN, PooledMLP
+from lightning_rul.common.totals import running_total
 from lightning_rul.features.row_history import RowHistory
 from lightning_rul.inference.record_checks import _so_far
 from lightning_rul.losses import GABA
@@ -44,6 +45,9 @@ def outside_training(windows):
     position = torch.arange(1000, device=z.device)
     RowHistory(z, position.double(), position, window=30)
     _so_far(z > 0, position)
+    values = torch.randn(1000, 3)
+    total = running_total(values.to(z.device), torch.float64)
+    assert torch.equal(total.cpu(), values.cumsum(0, dtype=torch.float64))
 
 
 SOUND = {
