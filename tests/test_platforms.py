@@ -13,7 +13,7 @@ import pytest
 import submitit
 import throughput
 import torch
-from helpers import SMALL, TINY, finish, recipe, run, start, write_nasa_files
+from helpers import SMALL, TINY, finish, recipe, run, start, train, write_nasa_files
 
 from lightning_rul.common.hardware import start_cuda
 from lightning_rul.common.slurm import minutes, read_parameters
@@ -50,6 +50,10 @@ def test_with_an_old_driver_a_fit_uses_the_cpu(accelerator, old_driver, capsys, 
     run(f"fit {TINY} --trainer.max_epochs 1 --trainer.accelerator {accelerator}")
     assert "1 x cpu, 32-true" in capsys.readouterr().out
     assert (TOO_OLD in caplog.text) == (accelerator == "auto")
+
+
+def test_with_an_old_driver_a_plain_trainer_can_use_the_cpu(old_driver):
+    assert train(max_steps=1, num_sanity_val_steps=1).global_step == 1
 
 
 def test_with_an_old_driver_a_test_uses_the_cpu(tiny_run, old_driver, caplog):
@@ -169,6 +173,14 @@ def test_a_name_that_the_console_cannot_encode_is_escaped(command, monkeypatch):
     monkeypatch.setattr(sys, "stdout", console)
     run(f"{command} --config fleet.yaml --data.table pumps.csv")
     assert rb"\u0394p" in console.buffer.getvalue()
+
+
+def test_a_config_is_read_as_utf_8_in_any_locale():
+    simulate_fleet(8).eval("Δp = flow").to_csv("pumps.csv", index=False)
+    config = "data: {class_path: FleetDataModule, init_args: {table: pumps.csv, sensors: [Δp]}}"
+    Path("own.yaml").write_text(config, encoding="utf-8")
+    ascii_only = {"LC_ALL": "C", "PYTHONCOERCECLOCALE": "0", "PYTHONUTF8": "0"}
+    assert r"\u0394p" in finish(start("inspect --config own.yaml", **ascii_only))
 
 
 def make(*arguments):

@@ -16,6 +16,7 @@ from lightning_rul.common.formatting import format_number
 from lightning_rul.data.datamodule import WindowDataModule
 from lightning_rul.data.fleet import FleetDataModule
 from lightning_rul.errors import require
+from lightning_rul.recipes.files import find_config
 from lightning_rul.recipes.options import read_options
 from lightning_rul.recipes.recipe import Recipe
 from lightning_rul.recipes.stored import refuse_changes
@@ -77,7 +78,8 @@ def inspect(args: list[str]) -> None:
     output = recipe.settings.output
     if output:
         require(isinstance(data, FleetDataModule), "Only a table has a schema for --output.")
-        check_output(output, ".yaml", *data.files(), *map(str, recipe.settings.config or ()))
+        configs = [value for name, value in read_options(args) if name == "config"]
+        check_output(output, ".yaml", *data.files(), *map(find_config, configs))
     console.facts(data.summary())
     if isinstance(data, FleetDataModule):
         schema = _schema_as_config(data)

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from lightning_rul.common.cycles import HEALTH_STATES, LEVEL
 from lightning_rul.common.files import atomic, check_output
+from lightning_rul.common.hardware import start_cuda
 from lightning_rul.errors import UserError, require
 from lightning_rul.features.selection import position_since
 from lightning_rul.inference.predictor import Predictor
@@ -123,6 +124,7 @@ def _trace(
     )
     names = OUTPUTS + ["p_failure"] * (question.horizon is not None) + network.other_outputs
     model = EveryRow(network, bool(predictor.schema.time_is_age), question, with_warnings)
+    start_cuda()  # the exporter asks CUDA for its state, which a broken driver cannot give
     # The exporter gives notices about packages that are not needed.
     logger = logging.getLogger("torch.onnx")
     log_level = logger.level

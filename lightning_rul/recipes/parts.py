@@ -11,6 +11,8 @@ LIGHTNING_CALLBACKS = (
     "EarlyStopping",
     "GradientAccumulationScheduler",
     "LearningRateMonitor",
+    "ModelSummary",
+    "TQDMProgressBar",
     "Timer",
 )
 

@@ -108,6 +108,8 @@ def _as_argument(option: Option) -> str:
     name, value = option
     if value is None and option.only_prints:
         return f"--{name}"
+    if name == "config" and isinstance(value, Path) and not value.read_bytes().isascii():
+        value = read_config(value)  # the parser would read it in the locale's encoding
     if isinstance(value, str | Path):
         return f"--{name}={value}"
     text = yaml.safe_dump(dict(value)) if name == "config" else json.dumps(value, default=str)

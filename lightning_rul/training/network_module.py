@@ -12,6 +12,7 @@ from pytorch_lightning.plugins import TorchCheckpointIO
 from torch import Tensor
 
 from lightning_rul.backbones import EnsembleMLP
+from lightning_rul.common.hardware import start_cuda
 from lightning_rul.common.loading import SafeLoading, open_verified
 from lightning_rul.data.datamodule import WindowDataModule
 from lightning_rul.data.plain_windows import PlainWindows
@@ -191,6 +192,7 @@ class NetworkModule(SafeLoading, EssentialHooks, pl.LightningModule):
             "Apple's MPS cannot hold the float64 that ages and running totals need. "
             'Give the trainer accelerator="cpu".',
         )
+        start_cuda()  # or a broken driver would end even a plain trainer's run on the CPU
         if type(trainer.strategy.checkpoint_io) is TorchCheckpointIO:
             trainer.strategy.checkpoint_io = AtomicCheckpointIO()
         self._stage = stage

@@ -9,6 +9,7 @@ from pathlib import Path
 import pandas as pd
 
 from lightning_rul.errors import UserError
+from lightning_rul.model.checkpoint import BEST, LAST
 
 CONFIG = "config.yaml"
 CHECKPOINTS = "checkpoints"
@@ -49,8 +50,8 @@ def claim(folder: Path) -> Iterator[None]:
 
 
 def holds_run(folder: Path) -> bool:
-    """Whether a run has saved a checkpoint in `folder`."""
-    return any(folder.glob(f"{CHECKPOINTS}/*.ckpt"))
+    """Whether a run has saved a checkpoint of its own in `folder`."""
+    return any((folder / CHECKPOINTS / name).exists() for name in (BEST, LAST))
 
 
 def folder_of(checkpoint: Path) -> Path | None:
