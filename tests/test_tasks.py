@@ -45,7 +45,7 @@ class Age(Head):
 def absolute(miss):
     return miss.abs()
 """
-own = {}
+own = {"__name__": "__main__"}
 exec(MINE, own)
 Age = own["Age"]
 
