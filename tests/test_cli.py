@@ -330,7 +330,7 @@ def test_shipped_configs_train_in_every_precision(config, precision, tmp_path):
 @pytest.mark.parametrize(
     ("command", "message"),
     [
-        ("fit --config nothing.yaml", "amnl.yaml, book.yaml"),
+        ("fit --config nothing.yaml", "amnl.yaml, backbones.yaml, book.yaml"),
         ("fit --config amnl.yaml --data.subset FD005", "FD001, FD002"),
         ("fit --config amnl.yaml --data.root nowhere", "nowhere does not exist"),
         ("fit --config amnl.yaml --data.sensors [2,22]", "1 to 21"),

@@ -1,6 +1,7 @@
 """What Lightning's users do with any module and trainer."""
 
 import json
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -22,6 +23,7 @@ from helpers import (
     write_nasa_files,
 )
 from pytest import approx
+from pytorch_lightning.cli import ReduceLROnPlateau
 from pytorch_lightning.tuner import Tuner
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from tensorboard.plugins.hparams import metadata
@@ -31,6 +33,7 @@ from torch.utils.data import DataLoader, TensorDataset
 from lightning_rul import DualTaskModule, Predictor, fit, read_curves
 from lightning_rul.backbones import PooledMLP
 from lightning_rul.errors import DoubtfulScores, UserError
+from lightning_rul.features.augmentation import Augmentation
 from lightning_rul.heads import HealthHead
 from lightning_rul.losses import GABA, LinearDecay
 from lightning_rul.model.checkpoint import Checkpoint
@@ -286,6 +289,66 @@ def test_a_requeue_with_the_same_options_adds_no_callback_twice():
     stored = Checkpoint.read("runs", "last.ckpt").config["trainer"]["callbacks"]
     names = [entry["class_path"].rpartition(".")[2] for entry in stored]
     assert names == ["TaskGradients", "LearningRateMonitor"]
+
+
+@pytest.mark.parametrize("rescale", [False, True])
+def test_a_fit_of_a_loaded_module_is_a_fine_tuning(rescale, tiny_run):
+    data = tiny_data()
+    data.all_lives = replace(data.all_lives, readings=data.all_lives.readings + 500)
+    path = tiny_run / "checkpoints/best.ckpt"
+    model = DualTaskModule.load_from_checkpoint(path, rescale=rescale)
+    if not rescale:
+        with pytest.raises(UserError, match="rescale true"):
+            train(data, model)
+        return
+    assert train(data, model).logger.values("val/rmse")[-1] < 40
+    assert model.network.preprocessor.setting_mean.min() > 500
+
+
+def test_a_data_module_loads_with_its_settings():
+    data = tiny_data(augmentation=Augmentation(noise=0.3))
+    train(data, max_steps=1).save_checkpoint("m.ckpt")
+    loaded = type(data).load_from_checkpoint("m.ckpt", batch_size=5)
+    assert (loaded.units, loaded.batch_size, loaded.augmentation.noise) == (12, 5, 0.3)
+
+
+def test_lightnings_fine_tuning_thaws_the_backbone_at_its_own_rate(tiny_run):
+    class Thaw(pl.callbacks.BaseFinetuning):
+        def freeze_before_training(self, module):
+            self.freeze(module.network.backbone)
+            module.network.backbone.requires_grad_(False)
+
+        def finetune_function(self, module, epoch, optimizer):
+            if epoch == 1:
+                module.network.backbone.requires_grad_(True)
+                self.unfreeze_and_add_param_group(module.network.backbone, optimizer)
+
+    done = train(model=DualTaskModule(pretrained=tiny_run, scheduler=None), callbacks=[Thaw()])
+    assert [group["lr"] for group in done.optimizers[0].param_groups] == approx([5e-3, 5e-4])
+
+
+def test_a_model_whose_weights_stayed_in_other_processes_is_not_scored_untrained(tiny_run):
+    model = DualTaskModule()
+    # This is how Lightning hands back the weights of forked or spawned ranks.
+    model.load_state_dict(Checkpoint.read(tiny_run).content["state_dict"], strict=False)
+    with pytest.raises(UserError, match=r"model\.build\(data\)"):
+        trainer().validate(model, tiny_data())
+    trainer().validate(model, tiny_data(), ckpt_path=tiny_run / "checkpoints/best.ckpt")
+
+
+def test_a_plateau_goes_by_its_own_monitor_and_has_a_short_name():
+    schedule = partial(ReduceLROnPlateau, monitor="val/health_f1", mode="max")
+    done = train(model=DualTaskModule(scheduler=schedule))
+    best = done.lr_scheduler_configs[0].scheduler.best
+    assert best == approx(max(done.logger.values("val/health_f1")))
+    assert "patience" in str(recipe("--lr_scheduler ReduceLROnPlateau").config["model"])
+
+
+def test_a_plain_loaders_labels_beyond_the_cap_count_as_they_are():
+    windows, rul = ramp_windows(40)
+    model = DualTaskModule()
+    trainer(max_epochs=1).fit(model, loader(windows, rul))
+    assert trainer().test(model, loader(windows, rul + 1000))[0]["test/rmse"] > 900
 
 
 def test_mps_is_refused_with_what_to_do():

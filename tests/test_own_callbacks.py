@@ -10,6 +10,7 @@ from pytorch_lightning.callbacks import ModelCheckpoint, RichProgressBar, TQDMPr
 
 from lightning_rul import DualTaskModule, fit
 from lightning_rul.errors import UserError
+from lightning_rul.model.checkpoint import Checkpoint
 from lightning_rul.training.evaluate import evaluate
 
 OPTIONS = {"max_epochs": 2, "accelerator": "cpu"}
@@ -66,9 +67,9 @@ def test_a_users_best_and_last_leave_the_runs_alone(dirpath, tiny_run):
 def test_the_options_of_a_fit_also_serve_to_evaluate_as_in_a_study(bar):
     model = DualTaskModule(diagnostics=False)
     options = OPTIONS | {"callbacks": [ModelCheckpoint("elsewhere", "best"), bar()]}
-    fit(model, tiny_data(), options)
-    evaluate(model, tiny_data(), "validate", options)
-    evaluate(model, tiny_data(), "test", options)
+    best = Checkpoint.read(fit(model, tiny_data(), options).best_checkpoint)
+    evaluate(model, best, tiny_data(), "validate", options)
+    evaluate(model, best, tiny_data(), "test", options)
     assert "test/rmse" in model.scores
     assert names_in("elsewhere") == ["best.ckpt"]
 

@@ -147,7 +147,7 @@ def test_each_shipped_study_has_distinct_variants_that_parse(study):
     variants = Plan.read(study).options().values()
     networks = [options for options in variants if "model" not in dict(options)]
     assert len({str(Recipe.read(options).config) for options in networks}) == len(networks)
-    assert len(variants) > 1
+    assert len(Plan.read(study).test_on or variants) > 1
 
 
 @pytest.mark.parametrize(

@@ -73,6 +73,68 @@ def test_an_extra_layer_is_trained_averaged_saved_and_loaded(layer):
     assert len(Predictor.load("m.ckpt").predict(tiny_data().report_table())) == 7
 
 
+class Wide(DualTaskModule):
+    def on_network_built(self):
+        self.extra = nn.Linear(self.network.width, 1)
+
+    def training_step(self, batch, batch_idx):
+        features = self.network.backbone(batch.windows)
+        return super().training_step(batch)["loss"] + self.extra(features).square().mean()
+
+
+def test_a_layer_of_the_networks_width_is_loaded_and_fine_tuned():
+    model = Wide()
+    train(model=model, max_steps=3).save_checkpoint("m.ckpt")
+    tuned = Wide(pretrained="m.ckpt")
+    tuned.build(tiny_data())
+    for loaded in (Wide.load_from_checkpoint("m.ckpt"), tuned):
+        assert_identical(loaded.extra.weight, model.extra.weight)
+
+
+def test_a_resume_keeps_the_network_that_a_subclass_holds_and_its_own_optimiser():
+    class Own(DualTaskModule):
+        def __init__(self, lr=0.01):
+            super().__init__()
+            self.lr = lr
+            self.config = self.targets = "mine"
+
+        def setup(self, stage):
+            self.trained = list(self.network.backbone.parameters())
+
+        def configure_optimizers(self):
+            return torch.optim.Adam(self.trained, self.lr)
+
+    unbroken = train(model=Own()).lightning_module
+    train(model=Own(), max_epochs=1).save_checkpoint("m.ckpt")
+    resumed = train(model=Own(), ckpt_path="m.ckpt").lightning_module
+    assert resumed.trained[0] is next(resumed.network.backbone.parameters())
+    assert resumed.trainer.optimizers[0].state[resumed.trained[0]]["step"] == 20
+    assert unbroken.config == "mine"
+    assert [Own.load_from_checkpoint("m.ckpt", **given).lr for given in ({}, {"lr": 1})] == [
+        0.01,
+        1,
+    ]
+
+
+def test_an_own_validation_step_is_out_of_fold():
+    class Own(DualTaskModule):
+        def validation_step(self, batch, batch_idx):
+            expected = self.network(batch.windows).rul[batch.fold, range(len(batch.fold))]
+            agrees.append(self(batch.windows).rul.equal(expected))
+
+    agrees = []
+    train(model=Own(), max_epochs=1)
+    assert set(agrees) == {True}
+
+
+def test_a_network_whose_checkpoints_would_not_load_is_refused():
+    model = DualTaskModule()
+    model.build(tiny_data())
+    model.network.rul_head = nn.Sequential(model.network.rul_head)
+    with pytest.raises(UserError, match="replaced after it was built"):
+        train(model=model, enable_checkpointing=True)
+
+
 def test_a_layer_that_the_loaded_module_lacks_is_not_dropped():
     class Late(DualTaskModule):
         def setup(self, stage):

@@ -125,7 +125,7 @@ def test_gaba_gives_each_of_three_tasks_the_others_share():
     [
         ([Age(), Age()], "Two heads have the task age"),
         ([Age], "must be an instance"),
-        ([type("Learnt", (Age, nn.Module), {})()], r"layers\(\)"),
+        ([type("Learnt", (nn.Module, Age), {})()], r"layers\(\)"),
     ],
 )
 def test_heads_that_cannot_work_are_refused(heads, message):

@@ -10,7 +10,7 @@ from helpers import assert_identical, ramps, tiny_data
 from pytest import approx
 
 from lightning_rul.data import held_out, training_batches
-from lightning_rul.data.batch import Batch
+from lightning_rul.data.batch import Batch, number_units
 from lightning_rul.data.split import HELD_OUT
 from lightning_rul.data.training_batches import TrainingBatches
 from lightning_rul.data.windows import Placement
@@ -34,7 +34,9 @@ def batches(fleet, placement=Placement(), stride=1, step=0, steps=100, augmentat
         "steps_per_epoch": steps,
         "seed": 0,
         "step": step,
+        "unit_numbers": number_units(fleet.units),
     }
+    fleet = replace(fleet, condition=torch.zeros(len(fleet), dtype=torch.int64))
     fold = torch.arange(len(fleet.units))
     preprocessor = Preprocessor(READINGS_ALONE, 1)
     return list(TrainingBatches(fleet, fold, preprocessor, augmenter, placement, **settings))

@@ -35,6 +35,7 @@ class BestAndLast(pl.callbacks.Checkpoint):
         if not best_is_here or validation_lives != self.scored_lives:
             self.best_scores = {}
         self.scored_lives = validation_lives
+        log_row(trainer.loggers, self.best_scores, trainer.global_step)
 
     def on_validation_end(self, trainer: pl.Trainer, *_: Any) -> None:
         """An epoch's last validation waits for the epoch's end, from which a run can carry on."""

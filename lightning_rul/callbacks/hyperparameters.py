@@ -46,7 +46,7 @@ def log_row(loggers: Iterable[Logger], scores: Mapping[str, float], step: int) -
     """Put these `scores` of one checkpoint in the run's row."""
     row = {ROW + tag: scores[tag] for tag in ROW_SCORES if tag in scores}
     for logger in loggers:
-        if isinstance(logger, TensorBoardLogger):
+        if row and isinstance(logger, TensorBoardLogger):
             logger.log_metrics(row, max(step, 0))
 
 
@@ -58,11 +58,12 @@ def log_test_row(loggers: Iterable[Logger], scores: Mapping[str, float], step: i
 def _settings(trainer: pl.Trainer) -> dict[str, Any]:
     module = watched(trainer)
     spec = module.network.spec
-    group = trainer.optimizers[0].param_groups[0]
+    optimizer = trainer.optimizers[0]
+    rates = optimizer.param_groups[0] | optimizer.defaults  # a schedule notes its peak there
     settings = module.hyperparameters() | {
         "data": module.data.label,
         "seed": getattr(module.data, "seed", None),
-        "lr": module.lr or float(trainer.optimizers[0].defaults.get("lr", group["lr"])),
+        "lr": float(rates.get("initial_lr", rates["lr"])),
         "batch_size": module.data.batch_size,
         "window": spec.window,
         "max_rul": spec.max_rul,

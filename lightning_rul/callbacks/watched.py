@@ -23,7 +23,6 @@ class WatchedModule(Protocol):
     sample_weight: SampleWeight
     tasks: Tasks | None
     step_record: dict[str, Any]
-    lr: float | None
     outcomes: Outcomes
     scores: dict[str, float]
     validated: dict[str, float]

@@ -66,7 +66,7 @@ def fit(args: list[str]) -> None:
         console.say("", "Nothing validated, so best.ckpt is the last, and is not calibrated.")
     if result.best_checkpoint:
         console.say(
-            "Next:", *(f"  {line}" for line in _next_commands(result.best_checkpoint, data))
+            "Next:", *(f"  {line}" for line in _next_commands(result.best_checkpoint, data, recipe))
         )
 
 
@@ -108,10 +108,11 @@ def _verdict(scores: dict[str, float]) -> list[str]:
     return [f"With the sensors the RMSE is {with_sensors}, and by age alone {by_age}."]
 
 
-def _next_commands(best: Path, data: WindowDataModule) -> list[str]:
+def _next_commands(best: Path, data: WindowDataModule, recipe: Recipe) -> list[str]:
     """What a user can do with the checkpoint `best`."""
     checkpoint = f"--ckpt_path {shlex.quote(str(best))}"
-    commands = [f"lightning-rul test {checkpoint}"] if data.has_test_units else []
+    trust = " --trust true" if "class_path" in recipe.config["model"] else ""
+    commands = [f"lightning-rul test {checkpoint}{trust}"] if data.has_test_units else []
     return [
         *commands,
         f"lightning-rul predict {checkpoint} --input FILE --output rul.csv",

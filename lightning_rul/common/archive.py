@@ -5,6 +5,8 @@ import zipfile
 
 from lightning_rul.errors import UserError
 
+KEY = "lightning_rul"  # of this package's entry in a checkpoint
+
 
 def verified(content: bytes, name: object) -> io.BytesIO:
     """The `content` of the checkpoint `name` as a file to load, if all its checksums hold."""

@@ -19,8 +19,8 @@ from lightning_rul.tables.schema import Schema
 
 BATCHES_FOR_CAP = 10_000  # at most: a loader may have no end
 RULE = (
-    "A DataLoader must give pairs of windows [B, T, C] and RUL labels [B]. For this package's own "
-    "data, give the data module itself: trainer.fit(model, datamodule=...)."
+    "Give one DataLoader for each stage, of pairs of windows [B, T, C] and RUL labels [B]. For "
+    "this package's own data, give the data module itself: trainer.fit(model, datamodule=...)."
 )
 
 

@@ -22,7 +22,7 @@ from lightning_rul.model import parts
 from lightning_rul.model.shipped import CALLABLES, OBJECTS
 
 # The stored network stands in for these.
-OF_THE_NETWORK = ("backbone", "rul_head", "health_head", "extra_heads", "pretrained", "rescale")
+OF_THE_NETWORK = ("backbone", "rul_head", "health_head", "extra_heads")
 # Only training calls these, so a module can predict without their code.
 OF_TRAINING = ("weight_fn", "error", "lam_hs", "optimizer", "scheduler")
 
@@ -72,7 +72,7 @@ def is_plain(value: Any) -> bool:
 def store(arguments: Mapping[str, Any]) -> dict[str, Any]:
     """`arguments` as a checkpoint can hold them. Trust is never passed on."""
     return {
-        name: None if name in OF_THE_NETWORK else _stored(value)
+        name: None if name in OF_THE_NETWORK and not is_plain(value) else _stored(value)
         for name, value in arguments.items()
         if name != "trust"
     }

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import torch
 
 from lightning_rul import __version__
-from lightning_rul.common.archive import verified
+from lightning_rul.common.archive import KEY, verified
 from lightning_rul.data.provenance import Provenance
 from lightning_rul.errors import UserError, require
 from lightning_rul.features.preprocessor import Preprocessor
@@ -19,7 +19,6 @@ from lightning_rul.model.format_1 import Band
 from lightning_rul.model.migrations import migrate
 from lightning_rul.model.network import TASKS, BackboneFactory, RULNetwork
 
-KEY = "lightning_rul"
 FORMAT = 2
 NETWORK = "network."  # the prefix of the network's entries in the state dict
 BEST = "best.ckpt"
@@ -31,7 +30,6 @@ class StoredModule(NamedTuple):
 
     name: str  # of its class
     arguments: dict[str, Any]  # as `arguments.store` gives them
-    lr: float | None  # if it was set in place of the optimiser's
     scores: dict[str, float]  # the validation of these weights, if they had one
 
 

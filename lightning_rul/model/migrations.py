@@ -32,7 +32,7 @@ def _from_format_1(stored: dict[str, Any]) -> dict[str, Any]:
         model = config["model"] | {"scheduler_interval": "step"}
         added["config"] = config | {"model": model}
     arguments = _arguments_in(model) if config else {}
-    added["module"] = {"name": "DualTaskModule", "arguments": arguments, "lr": None, "scores": {}}
+    added["module"] = {"name": "DualTaskModule", "arguments": arguments, "scores": {}}
     return {"heads": {}} | stored | added
 
 

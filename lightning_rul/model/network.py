@@ -93,7 +93,8 @@ class RULNetwork(nn.Module):
         self.chosen_heads = dict(heads or {})
         self.heads = {"rul": PointHead(), "health": health_head} | self.chosen_heads
         features = self._probe_backbone()
-        layers = {task: head.layers(features.shape[2]) for task, head in self.heads.items()}
+        self.width = features.shape[2]
+        layers = {task: head.layers(self.width) for task, head in self.heads.items()}
         for task, own in zip(TASKS, own_layers, strict=False):
             if task not in self.chosen_heads:
                 layers[task] = own
@@ -118,6 +119,12 @@ class RULNetwork(nn.Module):
             with evaluating(self):
                 count = self.rul_head(self._features[0]).shape[1]
             require(count == 1, f"The RUL layers of heads() give {count} values, not 1. {advice}")
+
+    def structure(self) -> tuple[object, ...]:
+        """All that tells this network from another, but for its values and any pickled settings."""
+        shapes = {name: values.shape for name, values in self.state_dict().items()}
+        settings = getattr(self.backbone, "arguments", None)
+        return self.spec, repr(self), shapes, settings, self.chosen_heads
 
     def forward(self, windows: Tensor, followers: Collection[str] = ()) -> Outputs:
         """Each member's outputs, in fp32: near 125, bf16 has steps of half a cycle.

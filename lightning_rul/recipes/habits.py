@@ -15,6 +15,8 @@ from lightning_rul.training.module import DualTaskModule
 
 # Lightning's names for two of the module's options.
 MOVED = {"optimizer": "model.optimizer", "lr_scheduler": "model.scheduler"}
+# Lightning has a class of this name too, so the parser would not know which is meant.
+PLATEAU = "ReduceLROnPlateau"
 
 
 def module_class(layers: Sequence[Option]) -> type[DualTaskModule]:
@@ -52,9 +54,16 @@ def _names_class(value: Any) -> bool:
     return isinstance(value, str) and not Path(value).is_file()
 
 
+def _with_full_path(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {key: _with_full_path(each) for key, each in value.items()}
+    return f"torch.optim.lr_scheduler.{PLATEAU}" if value == PLATEAU else value
+
+
 def _rewrite(settings: Mapping[str, Any]) -> dict[str, Any]:
     own = {}
     for name, value in settings.items():
+        value = _with_full_path(value)
         first, dot, rest = str(name).replace("model.init_args", "model", 1).partition(".")
         name = MOVED.get(first, first) + dot + rest
         if name == "model" and isinstance(value, Mapping):

@@ -85,7 +85,9 @@ def _config_of(checkpoint: Checkpoint) -> Settings:
 
 
 def _stateful_parts(model: Settings) -> Settings:
-    parts = {name: model.get(name) for name in ("optimizer", "scheduler", "scheduler_interval")}
+    parts = {
+        name: model.get(name) for name in ("optimizer", "lr", "scheduler", "scheduler_interval")
+    }
     lam_hs = model.get("lam_hs")
     return parts | {"lam_hs": lam_hs["class_path"] if isinstance(lam_hs, dict) else None}
 

@@ -80,9 +80,9 @@ def fit(
     )
     checkpoint = Checkpoint.read(resume, LAST) if isinstance(resume, str | Path) else resume
     trainer = make_trainer(options, cpu_bf16)
-    model.config = config
+    model.recipe_config = config
     if checkpoint:
-        model.restore(checkpoint)
+        model.restore(checkpoint, resuming=True)
     if trainer.is_global_zero:
         # Bad data then ends the run before it has a folder or other ranks.
         data.prepare_data()

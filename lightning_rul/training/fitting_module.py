@@ -5,6 +5,8 @@ from typing import Any, get_args
 import numpy as np
 import pytorch_lightning as pl
 import torch
+from pytorch_lightning.callbacks import BaseFinetuning, WeightAveraging
+from pytorch_lightning.utilities import rank_zero_warn
 from torch import nn
 from torch.nn.parameter import is_lazy
 from torch.optim import Optimizer
@@ -33,6 +35,7 @@ from lightning_rul.training.optimising import (
     SchedulerFactory,
     build_optimizer,
     frozen_parts,
+    monitor_of,
     schedule_config,
 )
 from lightning_rul.training.scoring_module import ScoringModule
@@ -47,6 +50,7 @@ class FittingModule(ScoringModule):
     def __init__(
         self,
         optimizer: OptimizerFactory,
+        lr: float | None,
         scheduler: SchedulerFactory | None,
         scheduler_interval: Interval | None,
         weight_average: float | None,
@@ -58,26 +62,33 @@ class FittingModule(ScoringModule):
             scheduler_interval in (None, *get_args(Interval)),
             f"scheduler_interval must be step or epoch, not {scheduler_interval}.",
         )
+        require(lr is None or lr > 0, f"lr must be above 0, not {lr}.")
         self.make_optimizer = optimizer
+        self.lr = lr
         self.make_scheduler = scheduler
         self.scheduler_interval = scheduler_interval
         self.weight_average = weight_average
         self.diagnostics = diagnostics
         self._held_in_eval: list[nn.Module] = []
         self._is_optimising = False
-        self._configured_lr = self.lr
+        self._lr_at_setup = lr
+        self._plateau: ReduceLROnPlateau | None = None  # if `make_scheduler` gave one
         self._validated_in_epoch = False
 
     @essential
     def setup(self, stage: str) -> None:
         """Also start afresh."""
         self._is_optimising = False
+        self._lr_at_setup = self.lr
         self._log_hyperparams = False  # the callback `Hyperparameters` logs them with the rest
         super().setup(stage)
 
     @essential
     def on_fit_start(self) -> None:
         """From here on, the model is one that this data has trained."""
+        self.refuse_lost_weights()
+        if self.trainer.checkpoint_callbacks:
+            self.refuse_unloadable()
         if isinstance(self.data, WindowDataModule):
             split = self.data.split_for(self.data_request)
             self.provenance = self.data.provenance(split, self.network.spec)
@@ -88,14 +99,24 @@ class FittingModule(ScoringModule):
         self._is_optimising = True
         if self.is_being_tuned:
             return
-        if self.lr != self._configured_lr:  # a finder within this fit has set it
-            self.trainer.strategy.setup_optimizers(self.trainer)
+        self._start_schedules()
         if not self._validates:
             self._refuse_to_wait_for_scores()
         fault_model = self.network.fault_model
         batches = self.trainer.train_dataloader
         if fault_model and not fault_model.is_trained and isinstance(batches, TrainingBatches):
             train_fault_model(fault_model, batches)
+
+    def _start_schedules(self) -> None:
+        trainer = self.trainer
+        if self.lr != self._lr_at_setup:  # a finder within this fit has set it
+            trainer.strategy.setup_optimizers(trainer)
+        rates = [optimizer.defaults.get("lr") for optimizer in trainer.optimizers]
+        if self.lr is not None and self.lr not in rates:
+            rank_zero_warn(f"model.lr is {self.lr}, but configure_optimizers has not used it.")
+        for config in trainer.lr_scheduler_configs:
+            if isinstance(config.scheduler, OneCycle) and self._has_set_length:
+                config.scheduler.total_steps = trainer.estimated_stepping_batches
 
     def _refuse_to_wait_for_scores(self) -> None:
         require(
@@ -133,20 +154,18 @@ class FittingModule(ScoringModule):
     @essential
     def on_train_epoch_end(self) -> None:
         """Step a plateau's schedule, which Lightning would do only after the checkpoint."""
-        for config in self.trainer.lr_scheduler_configs:
-            if not isinstance(config.scheduler, ReduceLROnPlateau):
-                continue
-            monitor = config.monitor or ""
-            if self._validated_in_epoch or not monitor.startswith("val"):
-                config.scheduler.step(self.trainer.callback_metrics[monitor])
-            elif not self._validates:  # a warm-up must go on, so no epoch counts as a plateau
-                config.scheduler.step(-self.current_epoch)
+        if self._plateau and self._validated_in_epoch:
+            tag = monitor_of(self._plateau)
+            require(tag in self.trainer.callback_metrics, f"The schedule finds no {tag} to watch.")
+            self._plateau.step(self.trainer.callback_metrics[tag])
+        elif self._plateau and not self._validates:
+            self._plateau.step(-self.current_epoch)  # a warm-up must go on, without any plateau
         self._validated_in_epoch = False
 
     def lr_scheduler_step(self, scheduler: Any, metric: Any) -> None:
-        """Step any schedule but a plateau's, which `on_train_epoch_end` does."""
-        if not isinstance(scheduler, ReduceLROnPlateau):
-            scheduler.step()
+        """Step any schedule but the one that `on_train_epoch_end` does."""
+        if scheduler is not self._plateau:
+            super().lr_scheduler_step(scheduler, metric)
 
     @essential
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
@@ -154,9 +173,10 @@ class FittingModule(ScoringModule):
         finite = [each.isfinite().all() for each in self.parameters() if not is_lazy(each)]
         if not torch.stack(finite).all():  # the last step can spoil them after a finite loss
             raise NonFiniteError("The weights are", self.global_step - 1)
-        for callback in self.trainer.callbacks:  # type: ignore[attr-defined]
-            if isinstance(callback, WeightAverage):
-                checkpoint["state_dict"].update(callback.averages())
+        for average in self._callbacks_of(WeightAverage):
+            checkpoint["state_dict"].update(average.averages())
+        if self.lr is not None:  # it may have been tuned
+            self.init_arguments["lr"] = self.lr
         super().on_save_checkpoint(checkpoint)
 
     @essential
@@ -185,14 +205,14 @@ class FittingModule(ScoringModule):
         of_the_loss = [
             each for name, each in self.named_parameters() if name.startswith(LOSS_PARTS)
         ]
-        predicting = self.predicting_parameters().values()
+        predicting = list(self.predicting_parameters().values())
+        if self._callbacks_of(BaseFinetuning):  # it adds what it thaws, at a rate of its own
+            predicting = [each for each in predicting if each.requires_grad]
         optimizer = build_optimizer(self.make_optimizer, predicting, of_the_loss, self.lr)
-        self._configured_lr = self.lr
         if self.make_scheduler is None:
             return optimizer
         scheduler = self.make_scheduler(optimizer)
-        if isinstance(scheduler, OneCycle) and self._has_set_length:
-            scheduler.total_steps = self.trainer.estimated_stepping_batches
+        self._plateau = scheduler if isinstance(scheduler, ReduceLROnPlateau) else None
         config = schedule_config(scheduler, self.scheduler_interval)
         return {"optimizer": optimizer, "lr_scheduler": config}
 
@@ -214,7 +234,11 @@ class FittingModule(ScoringModule):
             wanted += [GradientTail(), Overshoot(), Figures()]
         if self.weight_average is not None:
             wanted.append(WeightAverage(self.weight_average))
-        present = self.trainer.callbacks  # type: ignore[attr-defined]
+        require(
+            not self._callbacks_of(WeightAveraging),
+            "Lightning's WeightAveraging would also average the scaling and the calibration. "
+            "Use the module's weight_average.",
+        )
         if not self._has_set_length and not self.trainer.early_stopping_callbacks:
             wanted.append(UntilFlat())
-        return [new for new in wanted if not any(isinstance(old, type(new)) for old in present)]
+        return [new for new in wanted if not self._callbacks_of(type(new))]

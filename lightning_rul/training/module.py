@@ -8,9 +8,9 @@ import torch
 from torch import Tensor
 
 from lightning_rul.data.batch import Batch
+from lightning_rul.data.evaluation_batches import EvaluationBatch
 from lightning_rul.data.plain_windows import labelled_batch, labels_of, windows_of
-from lightning_rul.data.provenance import Provenance
-from lightning_rul.errors import UserError
+from lightning_rul.errors import UserError, require
 from lightning_rul.heads import Head, Targets
 from lightning_rul.heads.base import heads_by_task
 from lightning_rul.losses import Balancer, LinearDecay, RULError, Schedule, SquaredError
@@ -18,7 +18,7 @@ from lightning_rul.losses.balancers import Fixed, Tasks
 from lightning_rul.losses.rul_errors import ErrorFn, check_error
 from lightning_rul.losses.weight_fn import SampleWeight, WeightFn
 from lightning_rul.metrics import MaintenanceRule
-from lightning_rul.model.arguments import OF_THE_NETWORK, Withheld
+from lightning_rul.model.arguments import Withheld
 from lightning_rul.model.network import TASKS, BackboneFactory, Outputs, RULNetwork
 from lightning_rul.optim import FusedAdamW, OneCycle
 from lightning_rul.training.fitting_module import FittingModule
@@ -57,6 +57,7 @@ class DualTaskModule(FittingModule):
         extra_heads: A head for each further task.
         scheduler_interval: What the schedule counts. Null: epochs, as in Lightning, but steps for
             OneCycle, OneCycleLR and CyclicLR.
+        lr: The learning rate, in place of the optimiser's. `Tuner.lr_find` sets it.
     """
 
     tasks: Tasks | None = None  # during a training step
@@ -79,10 +80,12 @@ class DualTaskModule(FittingModule):
         health_head: Head | None = None,
         extra_heads: list[Head] | None = None,
         scheduler_interval: Interval | None = None,
+        lr: float | None = None,
     ) -> None:
         heads = heads_by_task(rul_head, health_head, extra_heads or [])
         super().__init__(
             optimizer=optimizer,
+            lr=lr,
             scheduler=scheduler,
             scheduler_interval=scheduler_interval,
             weight_average=weight_average,
@@ -116,8 +119,8 @@ class DualTaskModule(FittingModule):
         """The settings as numbers and words, a subclass's included."""
         given = {
             name: value
-            for name, value in (self.arguments | dict(self.hparams)).items()
-            if isinstance(value, int | float | str) and name not in (*OF_THE_NETWORK, "trust")
+            for name, value in (self.init_arguments | dict(self.hparams)).items()
+            if isinstance(value, int | float | str) and name not in ("pretrained", "trust")
         }
         w_max = getattr(self.weight_fn, "w_max", None)
         numbers = {
@@ -131,11 +134,12 @@ class DualTaskModule(FittingModule):
         batch = self._labelled(batch)
         outputs = self.network(batch.windows, self._followers).in_one_batch()
         with torch.autocast(self.device.type, enabled=False):
-            targets = self.targets(batch, outputs)
+            targets = self._targets(batch, outputs)
             weight = self.sample_weight(targets.rul, vars(targets))
             # Not a plain mean: DDP averages over ranks, whose parts of a batch can differ in size.
             losses = self._sample_losses(outputs, targets, weight) @ self._shares(batch)
-            self.tasks = Tasks(losses, self._shared, self.global_step, self.trainer.strategy.reduce)
+            shared = list(self.network.backbone.parameters())
+            self.tasks = Tasks(losses, shared, self.global_step, self.trainer.strategy.reduce)
             loss, task_weights = self.balancer(self.tasks)
             if self._followers:  # their gradients, without their values
                 loss = loss + ((losses - losses.detach()) * (task_weights == 0)).sum()
@@ -150,7 +154,7 @@ class DualTaskModule(FittingModule):
         return {"loss": loss} | self.step_record
 
     @torch.no_grad()
-    def targets(self, batch: Batch, outputs: Outputs) -> Targets:
+    def _targets(self, batch: Batch, outputs: Outputs) -> Targets:
         """The truth for the members' `outputs`, one member after the other.
 
         For the RUL task, a unit that still runs gets the mean of its predicted distribution beyond
@@ -173,7 +177,7 @@ class DualTaskModule(FittingModule):
         """Under a balancer the tasks count equally, so that epochs can be compared."""
         if self._withheld:
             return {}
-        targets = self.targets(batch, outputs)
+        targets = self._targets(batch, outputs)
         weight = self.sample_weight(targets.rul, vars(targets))
         losses = self._sample_losses(outputs, targets, weight) @ (batch.weight / batch.weight.sum())
         total = (
@@ -194,6 +198,10 @@ class DualTaskModule(FittingModule):
     def _labelled(self, batch: Any) -> Batch:
         if isinstance(batch, Batch):
             return batch
+        require(
+            not isinstance(batch, EvaluationBatch),
+            "training_step takes only training batches. Validation logs its val/loss by itself.",
+        )
         rul = labels_of(batch)
         weight = self._samples_per_rank / len(rul)  # so that a short batch has its plain mean too
         return labelled_batch(windows_of(batch), rul, self.network.spec.max_rul, weight)
@@ -230,11 +238,10 @@ class DualTaskModule(FittingModule):
     def _withheld(self) -> list[Withheld]:
         return [part for part in self.children() if isinstance(part, Withheld)]
 
-    def _take(self, network: RULNetwork, provenance: Provenance) -> None:
+    def _take(self, network: RULNetwork) -> None:
         """Also fit the parts of the loss to this network's tasks."""
-        super()._take(network, provenance)
+        super()._take(network)
         vars(self).pop("sample_weight", None)
-        self._shared = list(network.backbone.parameters())
         if len(network.heads) != self._task_count:
             self._task_count = len(network.heads)
             self.balancer.set_tasks(self._task_count)

@@ -28,6 +28,7 @@ def build_optimizer(
         group = optimizer.param_groups[0] | {"params": of_the_loss, "weight_decay": 0.0}
         optimizer.add_param_group(group)
     if lr is not None:
+        optimizer.defaults["lr"] = lr
         for group in optimizer.param_groups:
             group["lr"] = lr
     return optimizer
@@ -36,9 +37,14 @@ def build_optimizer(
 def schedule_config(scheduler: LRScheduler, interval: Interval | None) -> dict[str, Any]:
     """When Lightning steps `scheduler`. Without an `interval`, that is after each epoch."""
     if isinstance(scheduler, ReduceLROnPlateau):
-        return {"scheduler": scheduler, "monitor": "val/rmse", "strict": False}
+        return {"scheduler": scheduler, "monitor": monitor_of(scheduler), "strict": False}
     usual = "step" if isinstance(scheduler, COUNT_STEPS) else "epoch"
     return {"scheduler": scheduler, "interval": interval or usual}
+
+
+def monitor_of(plateau: ReduceLROnPlateau) -> str:
+    """The tag that `plateau` watches. Lightning's subclass for its command line names one."""
+    return getattr(plateau, "monitor", "val/rmse")
 
 
 def frozen_parts(module: nn.Module) -> list[nn.Module]:

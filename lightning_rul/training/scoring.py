@@ -133,7 +133,7 @@ def compare_with_labels(network: RULNetwork, gathered: ViewOutputs) -> Outcomes:
     spec = network.spec
     label = gathered.label
     return Outcomes(
-        max_rul=spec.max_rul,
+        max_rul=max(spec.max_rul, float(label.max())),  # the labels count as they are
         critical=spec.critical_rul,
         life=torch.arange(len(label)),
         rul=label,

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from pytorch_lightning.utilities import rank_zero_warn
+from torch import Tensor
 
 from lightning_rul.callbacks import LossLog
 from lightning_rul.data.batch import Batch
@@ -17,11 +18,13 @@ from lightning_rul.metrics import MaintenanceRule, Outcomes
 from lightning_rul.model.assessment import Question, check_horizon, health_columns, read_as_it_is
 from lightning_rul.model.network import Outputs
 from lightning_rul.training import scoring
+from lightning_rul.training.checkpoint_module import CheckpointModule
 from lightning_rul.training.hooks import essential
-from lightning_rul.training.network_module import NetworkModule
+
+Callback = TypeVar("Callback")
 
 
-class ScoringModule(NetworkModule):
+class ScoringModule(CheckpointModule):
     """The part of `DualTaskModule` that scores the network."""
 
     outcomes: Outcomes  # of the latest validation or test
@@ -31,13 +34,25 @@ class ScoringModule(NetworkModule):
         self.rule = rule
         self.scores: dict[str, float] = {}  # of the latest validation or test, by tag
         self.doubt = ""  # why those may mislead
+        self._fold: Tensor | None = None  # of the batch that is being validated
         self._held_out_outputs: list[scoring.ViewOutputs] = []
 
     @property
     def is_being_tuned(self) -> bool:
         """Whether Lightning's `Tuner` is trying a setting. It takes all callbacks away for that."""
+        return not self._callbacks_of(LossLog)
+
+    def _callbacks_of(self, kind: type[Callback]) -> list[Callback]:
         callbacks = self.trainer.callbacks  # type: ignore[attr-defined]
-        return not any(isinstance(callback, LossLog) for callback in callbacks)
+        return [callback for callback in callbacks if isinstance(callback, kind)]
+
+    def forward(self, windows: Tensor) -> Outputs:
+        """The heads' outputs for `windows` [B, T, C], as means over the members.
+
+        For a batch that is being validated, they are those of the member that left each unit out.
+        """
+        is_batch = self._fold is not None and len(self._fold) == len(windows)
+        return self.network(windows).pooled(self._fold if is_batch else None)
 
     def held_out_losses(self, batch: Batch, outputs: Outputs) -> dict[str, float]:
         """By name, the losses of held-out samples with these `outputs`."""
@@ -54,6 +69,16 @@ class ScoringModule(NetworkModule):
             Question(horizon=self.rule.horizon).check(self.network)
 
     @essential
+    def on_validation_batch_start(self, batch: Any, *_: Any, **__: Any) -> None:
+        """Tell `forward` the batch's folds."""
+        self._fold = getattr(batch, "fold", None)
+
+    @essential
+    def on_validation_batch_end(self, *_: Any, **__: Any) -> None:
+        """Let `forward` speak for all members again."""
+        self._fold = None
+
+    @essential
     def validation_step(self, batch: Any, batch_idx: int = 0) -> None:
         """Keep the outputs for the epoch's end."""
         self._keep_outputs(batch)
@@ -65,6 +90,7 @@ class ScoringModule(NetworkModule):
 
     def predict_step(self, batch: Any, batch_idx: int = 0) -> dict[str, Any]:
         """The numbers of `Predictor.predict` for each window. A plain loader's have no interval."""
+        self.refuse_lost_weights()
         batches = self.trainer.predict_dataloaders
         with _in_fp32(self.device):
             if not isinstance(batches, EvaluationBatches):
@@ -79,6 +105,7 @@ class ScoringModule(NetworkModule):
         return {"unit": units, "age": age} | assessment.columns()
 
     def _keep_outputs(self, batch: Any) -> None:
+        self.refuse_lost_weights()
         if not isinstance(batch, EvaluationBatch):
             batch = EvaluationBatch.of_windows(
                 windows_of(batch), labels_of(batch), self.network.spec
@@ -96,14 +123,14 @@ class ScoringModule(NetworkModule):
 
     def _refuse_another_forward(self, batch: EvaluationBatch) -> None:
         """Scores, `Predictor` and ONNX go by the network, so `forward` must not say otherwise."""
-        if type(self).forward is NetworkModule.forward:
+        if type(self).forward is ScoringModule.forward:
             return
         own = self(batch.windows)
         rul = getattr(own, "rul", own)
-        scored = self.network(batch.windows).pooled().rul
-        if isinstance(rul, torch.Tensor) and rul.shape == scored.shape:
+        scored = ScoringModule.forward(self, batch.windows).rul
+        if isinstance(rul, Tensor) and rul.numel() == scored.numel():
             require(
-                torch.allclose(rul, scored, equal_nan=True),
+                torch.allclose(rul.view_as(scored), scored, equal_nan=True),
                 f"{type(self).__name__}.forward changes the RUL, but scores and predictions come "
                 "from the network alone. Put the change in a backbone or in model.rul_head.",
             )
