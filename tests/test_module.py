@@ -415,8 +415,10 @@ def test_a_compiled_network_that_reuses_its_outputs_logs_the_same():
 
             def reuse(_, __, outputs):  # as a CUDA graph does
                 return type(outputs)(
-                    buffer[:, : output.shape[1]].copy_(output)
-                    for buffer, output in zip(buffers, outputs, strict=True)
+                    [
+                        buffer[:, : output.shape[1]].copy_(output)
+                        for buffer, output in zip(buffers, outputs, strict=True)
+                    ]
                 )
 
             self.hook = module.network.register_forward_hook(reuse)
