@@ -25,7 +25,7 @@ from lightning_rul.recipes.options import read_options
 from lightning_rul.recipes.recipe import Recipe
 from lightning_rul.training.trainer import make_trainer
 
-TARGETS = {"amnl.yaml": 8.0, "book.yaml": 18.0}  # validation RMSE
+TARGETS = {"amnl.yaml": 8.0, "book.yaml": 15.0}  # validation RMSE
 PRECISIONS = ["32-true", "bf16-mixed", "16-mixed"]
 PAGE = """\
 # Training speed

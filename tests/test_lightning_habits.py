@@ -154,9 +154,12 @@ def test_best_is_the_best_of_the_validations_within_an_epoch():
     assert json.loads(Path("scores.json").read_text())["val/rmse"] == approx(curve.min())
 
 
-def test_a_plateau_is_watched_when_validations_do_not_end_an_epoch():
+@pytest.mark.parametrize(
+    "timing", [{"val_check_interval": 4}, {"check_val_every_n_epoch": 2, "max_epochs": 4}]
+)
+def test_a_plateau_is_watched_after_each_epoch_that_had_a_validation(timing):
     model = DualTaskModule(scheduler=torch.optim.lr_scheduler.ReduceLROnPlateau)
-    done = train(model=model, val_check_interval=4)
+    done = train(model=model, **timing)
     assert done.lr_scheduler_configs[0].scheduler.last_epoch == 2
 
 

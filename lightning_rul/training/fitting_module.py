@@ -73,6 +73,7 @@ class FittingModule(ScoringModule):
         self._is_optimising = False
         self._lr_at_setup = lr
         self._plateau: ReduceLROnPlateau | None = None  # if `make_scheduler` gave one
+        self._validates = True
         self._validated_in_epoch = False
 
     @essential
@@ -89,9 +90,13 @@ class FittingModule(ScoringModule):
         self.refuse_lost_weights()
         if self.trainer.checkpoint_callbacks:
             self.refuse_unloadable()
+        self._validates = self.trainer.enable_validation
         if isinstance(self.data, WindowDataModule):
             split = self.data.split_for(self.data_request)
             self.provenance = self.data.provenance(split, self.network.spec)
+            self._validates &= len(split.validation) > 0
+        if not self._validates:
+            self._refuse_to_wait_for_scores()
 
     @essential
     def on_train_start(self) -> None:
@@ -100,8 +105,6 @@ class FittingModule(ScoringModule):
         if self.is_being_tuned:
             return
         self._start_schedules()
-        if not self._validates:
-            self._refuse_to_wait_for_scores()
         fault_model = self.network.fault_model
         batches = self.trainer.train_dataloader
         if fault_model and not fault_model.is_trained and isinstance(batches, TrainingBatches):
@@ -188,10 +191,6 @@ class FittingModule(ScoringModule):
     @property
     def _has_set_length(self) -> bool:
         return self.trainer.max_epochs != -1 or self.trainer.max_steps != -1
-
-    @property
-    def _validates(self) -> bool:
-        return self.trainer.enable_validation and any(self.trainer.num_val_batches)
 
     def predicting_parameters(self) -> dict[str, nn.Parameter]:
         """By name, all but those of the loss, and of the fault model, which trains by itself."""
