@@ -8,7 +8,7 @@ data:
     subset: FD001
     sensors: [setting_1, setting_2, setting_3, 2, 3, 4, 7, 8, 9, 11, 12, 13, 14, 15, 17, 20, 21]
     history: false
-    augmentation:  # The book has none, and its network then learns the engines by heart.
+    augmentation:  # not the book's: without it, the network learns the engines by heart
       noise: 1.0
       offset: 1.2
       cut: 0.0

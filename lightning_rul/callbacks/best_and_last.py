@@ -6,7 +6,7 @@ from typing import Any
 
 import pytorch_lightning as pl
 
-from lightning_rul.callbacks.hyperparameters import log_row
+from lightning_rul.callbacks.hyperparameters import log_row, replace_row
 from lightning_rul.callbacks.watched import watched
 from lightning_rul.model.checkpoint import BEST, LAST
 
@@ -20,7 +20,8 @@ class BestAndLast(pl.callbacks.Checkpoint):
     that was moved forgets its best score.
     """
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, was_tested: bool = False) -> None:
+        self.was_tested = was_tested
         self.best_model_path = str(folder / BEST)
         self.last_model_path = str(folder / LAST)
         self.best_scores: dict[str, float] = {}
@@ -35,7 +36,8 @@ class BestAndLast(pl.callbacks.Checkpoint):
         if not best_is_here or validation_lives != self.scored_lives:
             self.best_scores = {}
         self.scored_lives = validation_lives
-        log_row(trainer.loggers, self.best_scores, trainer.global_step)
+        if self.was_tested:  # the HParams tab then shows weights that this run leaves behind
+            replace_row(trainer.loggers, self.best_scores, trainer.global_step)
 
     def on_validation_end(self, trainer: pl.Trainer, *_: Any) -> None:
         """An epoch's last validation waits for the epoch's end, from which a run can carry on."""

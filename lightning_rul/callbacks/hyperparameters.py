@@ -26,10 +26,8 @@ class Hyperparameters(pl.Callback):
                 logger.log_hyperparams(settings)
         for writer in tensorboards(trainer):
             for summary in _summaries(settings):
-                writer.file_writer.add_summary(summary, trainer.global_step)
-        if trainer.global_step:  # a test before this resume was of other weights
-            untested = {tag: math.nan for tag in ROW_SCORES if tag.startswith("test/")}
-            log_row(trainer.loggers, untested, trainer.global_step)
+                # `file_writer` is None once an earlier loop has closed it.
+                writer._get_file_writer().add_summary(summary, trainer.global_step)
 
     def on_validation_end(self, trainer: pl.Trainer, *_: Any) -> None:
         """The latest scores, unless a callback keeps the best checkpoint and shows its own."""
@@ -39,7 +37,7 @@ class Hyperparameters(pl.Callback):
 
     def on_test_end(self, trainer: pl.Trainer, *_: Any) -> None:
         module = watched(trainer)
-        log_test_row(trainer.loggers, module.validated | module.scores, trainer.global_step - 1)
+        replace_row(trainer.loggers, module.validated | module.scores, trainer.global_step - 1)
 
 
 def log_row(loggers: Iterable[Logger], scores: Mapping[str, float], step: int) -> None:
@@ -50,7 +48,7 @@ def log_row(loggers: Iterable[Logger], scores: Mapping[str, float], step: int) -
             logger.log_metrics(row, max(step, 0))
 
 
-def log_test_row(loggers: Iterable[Logger], scores: Mapping[str, float], step: int) -> None:
+def replace_row(loggers: Iterable[Logger], scores: Mapping[str, float], step: int) -> None:
     """Replace the whole row, so that no score of other weights stays beside these."""
     log_row(loggers, dict.fromkeys(ROW_SCORES, math.nan) | dict(scores), step)
 

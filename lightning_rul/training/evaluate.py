@@ -5,7 +5,7 @@ from typing import Literal
 
 import pytorch_lightning as pl
 
-from lightning_rul.callbacks.hyperparameters import log_test_row
+from lightning_rul.callbacks.hyperparameters import replace_row
 from lightning_rul.data.datamodule import WindowDataModule
 from lightning_rul.model.checkpoint import Checkpoint
 from lightning_rul.training.logger import RunLogger
@@ -39,5 +39,5 @@ def log_test_scores(checkpoint: Checkpoint, scores: dict[str, float]) -> None:
     if folder and os.access(folder, os.W_OK):
         logger = RunLogger(folder)
         logger.log_metrics(scores, checkpoint.step - 1)
-        log_test_row([logger], checkpoint.module.scores | scores, checkpoint.step - 1)
+        replace_row([logger], checkpoint.module.scores | scores, checkpoint.step - 1)
         logger.finalize("finished")

@@ -28,6 +28,7 @@ from lightning_rul.training.run_folder import (
     folder_of,
     holds_run,
     new_folder,
+    read_curves,
 )
 from lightning_rul.training.trainer import TrainerOptions, as_list, make_trainer
 
@@ -103,7 +104,8 @@ def fit(
         for callback in trainer.checkpoint_callbacks:
             if isinstance(callback, ModelCheckpoint):
                 place_beside(callback, checkpoints)
-        saver = BestAndLast(checkpoints)
+        was_tested = bool(checkpoint and folder and "test/rmse" in read_curves(folder))
+        saver = BestAndLast(checkpoints, was_tested)
         saves = writes and options.get("enable_checkpointing") is not False
         own_callbacks: list[pl.Callback] = []
         if saves:
