@@ -12,10 +12,31 @@ from helpers import tiny_data, train, trainer
 
 from lightning_rul import DualTaskModule
 from lightning_rul.callbacks import TaskGradients
+from lightning_rul.heads import PointHead
 from lightning_rul.losses import DWA, GABA, GradNorm, NASAError, UncertaintyWeighting
 
 RANKS = int(os.environ.get("WORLD_SIZE", 1))
+
+
+class Age(PointHead):
+    def loss(self, outputs, targets):
+        return (outputs - targets.age) ** 2
+
+    def read(self, outputs):
+        return {"age": outputs}
+
+
+class Learnt(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.logits = torch.nn.Parameter(torch.zeros(3))
+
+    def forward(self, rul, condition):
+        return self.logits.softmax(0)[condition]
+
+
 FITS = {
+    "own parts": ({"extra_heads": [Age()], "weight_fn": Learnt(), "lam_hs": GradNorm()}, {}),
     "plain": ({}, {}),
     "accumulated": ({"error": NASAError()}, {"accumulate_grad_batches": 2}),
     "only RUL": ({"lam_hs": 0.0}, {}),

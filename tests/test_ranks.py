@@ -38,9 +38,9 @@ def test_every_logged_curve_is_that_of_one_rank(results, fit, ranks):
     many = results[ranks][fit]
     assert many.keys() == one.keys()
     for tag in one:
-        if (
-            tag.startswith(("train/", "grad_tail/", "overshoot/", "task_grad/"))
-            or tag == "val/rmse"
+        if tag.startswith(("train/", "grad_tail/", "overshoot/", "task_grad/")) or tag in (
+            "val/rmse",
+            "val/loss",
         ):
             assert np.array(many[tag]) == approx(np.array(one[tag]), rel=1e-4, abs=1e-5), tag
 

@@ -25,7 +25,8 @@ def evaluate(
     trainer_options: TrainerOptions,
 ) -> pl.Trainer:
     """Run the `stage` on the `checkpoint`. The results are `model.scores` and `model.outcomes`."""
-    model.pretrained = checkpoint.path  # or a new network would be built for `data` first
+    if not hasattr(model, "network"):  # or a new one would be built for `data` first
+        model.pretrained = checkpoint.path
     trainer = make_trainer(trainer_options, cpu_bf16=False)
     loop = trainer.validate if stage == "validate" else trainer.test
     with ending_together(trainer):
