@@ -64,7 +64,7 @@ def results(command):
 
 
 def test_a_default_run_prints_its_results_and_no_noise():
-    output = finish(start(f"fit {TINY}"))
+    output = finish(start(f"fit {TINY}")) + finish(start("test --ckpt_path runs"))
     assert all(
         text in output
         for text in (

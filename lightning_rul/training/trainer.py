@@ -31,11 +31,13 @@ TRAINER_DEFAULTS: dict[str, Any] = {
     "num_sanity_val_steps": 0,
     "enable_model_summary": False,
 }
-# Lightning warns of these on any login node, on any short epoch, and of its own use of torch.
+# Lightning warns of these on any login node, on any short epoch, of its own use of torch, and
+# when a checkpoint is scored without the callback that saved it.
 NEEDLESS_WARNINGS = (
     "The `srun` command is available",
     "The number of training batches",
     "`isinstance.treespec",
+    "Be aware that when using `ckpt_path`",
 )
 CALLBACK_OF_SWITCH = {"enable_checkpointing": Checkpoint, "enable_progress_bar": ProgressBar}
 GPU_NAMES = ("cuda", "gpu")
