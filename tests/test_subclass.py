@@ -211,17 +211,28 @@ def test_a_forward_that_predictions_would_ignore_is_refused():
 
 def test_saved_hyperparameters_may_hold_objects():
     class Saving(DualTaskModule):
-        def __init__(self, size, backbone, weight_fn, lock=None):
+        def __init__(self, size, backbone, weight_fn, token=None):
             super().__init__(backbone, weight_fn)
-            self.save_hyperparameters(ignore="lock")
+            self.save_hyperparameters(ignore="token")
 
-    model = Saving(3, PooledMLP, Step(4), threading.Lock())
+    model = Saving(3, PooledMLP, Step(4), "not for others")
     train(model=model, max_steps=1).save_checkpoint("m.ckpt")
     assert isinstance(Predictor.load("m.ckpt").network.backbone, PooledMLP)
-    with pytest.raises(UserError, match="could not store a lock"):
-        Saving.load_from_checkpoint("m.ckpt")
-    loaded = Saving.load_from_checkpoint("m.ckpt", lock=None)
+    assert b"not for others" not in Path("m.ckpt").read_bytes()
+    assert "token" not in model.hyperparameters()
+    loaded = Saving.load_from_checkpoint("m.ckpt")
     assert (loaded.hparams.size, loaded.hparams.weight_fn.w_max) == (3, 4)
+
+
+def test_an_argument_that_cannot_be_stored_must_be_given_again():
+    class Locked(DualTaskModule):
+        def __init__(self, lock=None):
+            super().__init__()
+
+    train(model=Locked(threading.Lock()), max_steps=1).save_checkpoint("m.ckpt")
+    with pytest.raises(UserError, match="could not store a lock"):
+        Locked.load_from_checkpoint("m.ckpt")
+    assert isinstance(Locked.load_from_checkpoint("m.ckpt", lock=None), Locked)
 
 
 def test_loading_brings_back_every_setting_without_trust():

@@ -40,6 +40,16 @@ class CheckpointModule(SafeLoading, NetworkModule):
         self.recipe_config: dict[str, Any] | None = None  # which checkpoints keep for a resume
         self._stage: str | None = None  # until a trainer sets this module up
 
+    @property
+    def kept_arguments(self) -> dict[str, Any]:
+        """The `init_arguments`, less those of a subclass that `save_hyperparameters` left out."""
+        own = next(cls for cls in type(self).__mro__ if cls.__module__.startswith("lightning_rul."))
+        return {
+            name: value
+            for name, value in self.init_arguments.items()
+            if not self.hparams or name in self.hparams or arguments.takes(own, name)
+        }
+
     @essential
     def setup(self, stage: str) -> None:
         """Also see to it that a kill leaves the checkpoints whole."""
@@ -54,7 +64,7 @@ class CheckpointModule(SafeLoading, NetworkModule):
         # These have done their work, and a loaded module must not do it again.
         spent = [name for name in ("pretrained", "rescale") if getattr(self, name)]
         given = {
-            name: None if name in spent else each for name, each in self.init_arguments.items()
+            name: None if name in spent else each for name, each in self.kept_arguments.items()
         }
         stored = arguments.store(given)
         if config := self.recipe_config:  # the parser wraps these two in code of its own

@@ -119,7 +119,7 @@ class DualTaskModule(FittingModule):
         """The settings as numbers and words, a subclass's included."""
         given = {
             name: value
-            for name, value in (self.init_arguments | dict(self.hparams)).items()
+            for name, value in (self.kept_arguments | dict(self.hparams)).items()
             if isinstance(value, int | float | str) and name not in ("pretrained", "trust")
         }
         w_max = getattr(self.weight_fn, "w_max", None)
