@@ -73,7 +73,7 @@ def test_a_killed_study_resumes_repeats_nothing_and_writes_its_tables(tiny_run):
 def test_a_failed_run_is_reported_and_spares_the_rest(capsys):
     Path("dying.py").write_text("import os\ndef weight(rul):\n    os._exit(9)\n")
     variants = (
-        "good: , wild: {model.optimizer.lr: 1.0e+30}, typo: {model.lr: 1}, "
+        "good: , wild: {model.optimizer.lr: 1.0e+30}, typo: {model.lrr: 1}, "
         "dead: {model.weight_fn: dying.weight}"
     )
     Path("study.yaml").write_text(

@@ -32,11 +32,12 @@ TRAINER_DEFAULTS: dict[str, Any] = {
     "enable_model_summary": False,
 }
 # Lightning warns of these on any login node, on any short epoch, of its own use of torch, and
-# when a checkpoint is scored without the callback that saved it.
+# when no unit validates or a checkpoint is scored without the callback that saved it.
 NEEDLESS_WARNINGS = (
     "The `srun` command is available",
     "The number of training batches",
     "`isinstance.treespec",
+    "Total length of `list` across ranks is zero",
     "Be aware that when using `ckpt_path`",
 )
 CALLBACK_OF_SWITCH = {"enable_checkpointing": Checkpoint, "enable_progress_bar": ProgressBar}
