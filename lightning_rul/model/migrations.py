@@ -28,10 +28,11 @@ def _from_format_1(stored: dict[str, Any]) -> dict[str, Any]:
     source = stored["source"]
     folds = [TRAINS_ALL] * (len(source["training"]) // len(Checksum))
     added = {"three_states": True, "band": True, "source": source | {"folds": folds}}
+    arguments = {}
     if config := stored["config"]:  # every schedule counted steps
         model = config["model"] | {"scheduler_interval": "step"}
         added["config"] = config | {"model": model}
-    arguments = _arguments_in(model) if config else {}
+        arguments = _arguments_in(model)
     added["module"] = {"name": "DualTaskModule", "arguments": arguments, "scores": {}}
     return {"heads": {}} | stored | added
 

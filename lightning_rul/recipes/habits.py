@@ -39,12 +39,13 @@ def in_own_terms(layers: Sequence[Option]) -> list[Option]:
     """`layers` without the model's class, and with each moved option in its place."""
     rewritten = []
     for layer in layers:
-        if layer.name != "config":
-            given = {layer.name: value_of(layer)}
-            own = _rewrite(given)
-            rewritten += [layer] if own == given else [Option(*item) for item in own.items()]
-        elif (own := _rewrite(config_of(layer))) == config_of(layer):
+        is_config = layer.name == "config"
+        given = config_of(layer) if is_config else {layer.name: value_of(layer)}
+        own = _rewrite(given)
+        if own == given:
             rewritten.append(layer)
+        elif not is_config:
+            rewritten += [Option(*item) for item in own.items()]
         elif own:
             rewritten.append(Option("config", Rewritten(own, layer.value)))
     return rewritten

@@ -41,9 +41,8 @@ def resume_settings(checkpoint: Checkpoint, trust: bool) -> Settings:
     }
     if not trust:
         refuse_code(settings, checkpoint.path)
-    if config["model"].get(
-        "pretrained"
-    ):  # the backbone in the config is then not the one that trains
+    # After a fine-tuning, the backbone in the config is not the one that trains.
+    if config["model"].get("pretrained"):
         settings["model"]["pretrained"] = str(checkpoint.path)
     return settings
 
@@ -53,15 +52,11 @@ def drop_repeats(settings: Namespace) -> None:
 
     A requeued job gives the options of its first launch once more.
     """
-    for section, name in (
-        ("trainer", "callbacks"),
-        ("trainer", "logger"),
-        ("model", "extra_heads"),
-    ):
-        entries = settings.get(f"{section}.{name}")
+    for option in ("trainer.callbacks", "trainer.logger", "model.extra_heads"):
+        entries = settings.get(option)
         if isinstance(entries, list):
             distinct = [each for index, each in enumerate(entries) if each not in entries[:index]]
-            settings[f"{section}.{name}"] = distinct
+            settings[option] = distinct
 
 
 def refuse_changes(checkpoint: Checkpoint, config: Settings) -> None:

@@ -5,14 +5,16 @@ wherever an option can take a class. So stored settings may hold only what is li
 """
 
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 from pytorch_lightning.strategies import StrategyRegistry
 
 from lightning_rul.errors import UserError
+from lightning_rul.features.scaling import Scaling
 from lightning_rul.model.parts import HOW_TO_TRUST
 from lightning_rul.recipes.parts import ALLOWED_PATHS
 from lightning_rul.training.network_module import PRECISIONS
+from lightning_rul.training.optimising import Interval
 
 # The options of the allowed classes that take text and never a class, so that any text is safe.
 TEXT_OPTIONS = frozenset(
@@ -33,8 +35,8 @@ TEXT_OPTIONS = frozenset(
 # The options whose other words import a class, or an optional package.
 WORDS = {
     "steps_per_epoch": {"auto"},
-    "scheduler_interval": {"step", "epoch"},
-    "scaling": {"z-score", "min-max"},
+    "scheduler_interval": set(get_args(Interval)),
+    "scaling": set(get_args(Scaling)),
     "accelerator": {"auto", "cpu", "cuda", "gpu"},
     "strategy": {"auto", *(name for name in StrategyRegistry if name.startswith("ddp"))},
     "precision": {*PRECISIONS, "32", "bf16", "16"},
