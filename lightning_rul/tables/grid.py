@@ -1,6 +1,5 @@
 """Finding the table in a grid of cells: its header, and the rows and columns that hold data."""
 
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -20,7 +19,7 @@ class Header(NamedTuple):
     first_data_row: int
 
 
-def find_header(rows: list[list[str]], width: int, path: Path) -> Header:
+def find_header(rows: list[list[str]], width: int, path: object) -> Header:
     """The header among the first `rows`: the fullest row above the numbers, or the first such."""
     filled = [[cell.strip() for cell in row if cell.strip()] for row in rows]
     numbers = [sum(map(_looks_numeric, row)) for row in filled]
