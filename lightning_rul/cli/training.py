@@ -113,9 +113,10 @@ def _next_commands(best: Path, data: WindowDataModule, recipe: Recipe) -> list[s
     checkpoint = f"--ckpt_path {shlex.quote(str(best))}"
     trust = " --trust true" if "class_path" in recipe.config["model"] else ""
     commands = [f"lightning-rul test {checkpoint}{trust}"] if data.has_test_units else []
+    tables = "".join(f" --data.{option} FILE" for option in data.schema.joined)
     return [
         *commands,
-        f"lightning-rul predict {checkpoint} --input FILE --output rul.csv",
+        f"lightning-rul predict {checkpoint} --input FILE{tables} --output rul.csv",
         f"lightning-rul report {checkpoint} --output report.html",
         f"tensorboard --logdir {shlex.quote(str(best.parents[2]))}",
     ]

@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 from functools import cached_property
-from pathlib import Path
-from typing import Any, Literal
+from pathlib import Path, PurePosixPath
+from typing import Any, Literal, get_args
 
 import pandas as pd
 import torch
@@ -11,34 +11,51 @@ from torch import Tensor
 
 from lightning_rul.data.datamodule import WindowDataModule
 from lightning_rul.data.provenance import DataRequest
-from lightning_rul.data.split import Split
+from lightning_rul.data.split import Split, require_failures
 from lightning_rul.errors import require
 from lightning_rul.features.preprocessor import Preprocessor
 from lightning_rul.fleet import Fleet
-from lightning_rul.tables import names
+from lightning_rul.tables.bins import parse_resample
+from lightning_rul.tables.condition import Condition
 from lightning_rul.tables.file_format import FileFormat
-from lightning_rul.tables.infer import TrainingTable, infer_schema
+from lightning_rul.tables.files import without_endings
+from lightning_rul.tables.infer import TrainingTable, Wishes, infer_schema
+from lightning_rul.tables.infer.separate import Named
 from lightning_rul.tables.infer.summary import describe_decisions
-from lightning_rul.tables.limits import Limit
 from lightning_rul.tables.read import read_records
-from lightning_rul.tables.schema import Schema, TimeUnit
-from lightning_rul.tables.sources import Source, columns_of, files_of, read_source
+from lightning_rul.tables.schema import Schema, Summary, TimeUnit, as_list
+from lightning_rul.tables.separate import Separate, separate_of
+from lightning_rul.tables.sources import Source, files_of
 
 CAP_PER_LIFE = 0.625  # as for the turbofans: 125 cycles of a median 200
 
 
 class FleetDataModule(WindowDataModule):
-    """A table with a row for each unit and time."""
+    """A plant's own records: its readings, and what happened to its machines."""
 
     def __init__(
         self,
         table: str | Path | pd.DataFrame | None = None,
         *,
         test_table: str | Path | pd.DataFrame | None = None,
-        unit_column: str | None = None,
+        failures: str | Path | pd.DataFrame | None = None,
+        overhauls: str | Path | pd.DataFrame | None = None,
+        events: str | Path | pd.DataFrame | None = None,
+        attributes: str | Path | pd.DataFrame | None = None,
+        by_component: bool = False,
+        event_unit_column: str | list[str] | None = None,
+        event_time_column: str | list[str] | None = None,
+        event_kind_column: str | list[str] | None = None,
+        unit_column: str | list[str] | None = None,
         time_column: str | None = None,
+        tag_column: str | None = None,
+        value_column: str | None = None,
+        tag_pattern: str | None = None,
+        resample: float | str | None = None,
+        resample_by: dict[str, Summary] | None = None,
         rul_column: str | None = None,
         failed_column: str | None = None,
+        censored_column: str | None = None,
         failed_when: str | None = None,
         run_to_failure: bool = False,
         overhaul_column: str | None = None,
@@ -57,20 +74,36 @@ class FleetDataModule(WindowDataModule):
         """Say where the table is and how it shows failures. All else is found, unless ambiguous.
 
         Args:
-            table: A CSV, text, Excel or Parquet file, or a folder of them.
+            table: The readings: a CSV, text, Excel or Parquet file, or a folder or archive of them.
             test_table: Other labelled units, for `test`.
-            unit_column: The column that names the machine. Null: one with a usual name, else each
-                file is a unit.
+            failures: A table with a row for each failure: the unit, the time and perhaps the kind.
+            overhauls: Likewise for each time that a unit or component was made as new.
+            events: Likewise for alarms and other events. Their counts become features.
+            attributes: A table with a row for each machine, such as its type. They become features.
+            by_component: Whether each kind of failure is a component with lives of its own.
+            event_unit_column: What those four tables call the unit. Null: as the readings do.
+            event_time_column: What they call the time; a list if they differ.
+            event_kind_column: What they call the kind or the component; a list if they differ.
+            unit_column: The column that names the machine, or a list that do together. Null: one
+                with a usual name, else each file is a unit.
             time_column: Ages or dates; "row" for the order of the rows. Null: one with a usual
                 name.
+            tag_column: In a table with a row for each reading, the column that names the sensor.
+            value_column: And the column that has its value.
+            tag_pattern: A regular expression with the groups `unit` and `sensor`, for tags or
+                columns like P1.vib. Null: found for tags. Empty: they are not split.
+            resample: Makes one row of the readings in each such time, such as 1h; a number if the
+                time is one, such as 1 for each cycle. Null: only where the table needs it.
+            resample_by: By column, what stands for its readings in place of their mean.
             rul_column: The time left to failure, capped or not; empty for a unit that still runs.
-            failed_column: 1 on the row at which a unit fails, or on all rows of a unit that failed
-                at its last.
-            failed_when: A limit on a reading, such as "capacity < 1.4".
+            failed_column: 1 or a code on the row at which a unit fails, or on all rows of a unit
+                that failed at its last.
+            censored_column: The opposite: 1 for a unit that has not failed by its last row.
+            failed_when: A condition, such as 'capacity < 1.4' or 'wear > 9 or status == "broken"'.
             run_to_failure: Whether every unit failed at its last row.
             overhaul_column: 1 on the last row before a unit was made as new.
-            running_when: A limit that shows a machine to be running, such as "speed > 100". Null:
-                it stands still where half of its sensors have dropped towards 0.
+            running_when: A condition that shows a machine to be running, such as "speed > 100".
+                Null: it stands still where half of its sensors have dropped towards 0.
             sensors: The columns to learn from. Null: all that can be used.
             settings: The columns that set the operating condition. Null: found by name or by their
                 effect.
@@ -93,14 +126,28 @@ class FleetDataModule(WindowDataModule):
         self.table = _absolute(table)
         self.test_table = _absolute(test_table)
         self.brings_test_units = test_table is not None
+        self.failures = _absolute(failures)
+        self.overhauls = _absolute(overhauls)
+        self.events = _absolute(events)
+        self.attributes = _absolute(attributes)
+        self.by_component = by_component
+        self.event_unit_column = event_unit_column
+        self.event_time_column = event_time_column
+        self.event_kind_column = event_kind_column
         self.unit_column = unit_column
         self.time_column = time_column
+        self.tag_column = tag_column
+        self.value_column = value_column
+        self.tag_pattern = tag_pattern
+        self.resample = resample
+        self.resample_by = resample_by
         self.rul_column = rul_column
         self.failed_column = failed_column
+        self.censored_column = censored_column
         self.failed_when = failed_when
         self.run_to_failure = run_to_failure
         self.overhaul_column = overhaul_column
-        self.running_when = running_when and str(Limit.parse(running_when, "running_when"))
+        self.running_when = running_when and str(Condition.parse(running_when, "running_when"))
         self.sensors = sensors
         self.settings = settings
         self.time_is_age = time_is_age
@@ -111,6 +158,22 @@ class FleetDataModule(WindowDataModule):
         self.encoding = encoding
         self.fold_column = fold_column
         self.form = FileFormat(sheet, encoding, decimal, day_first)
+        if resample is not None:
+            parse_resample(resample)
+        for name, how in (resample_by or {}).items():
+            require(
+                how in get_args(Summary),
+                f"data.resample_by of {name} must be one of {', '.join(get_args(Summary))}.",
+            )
+        require(
+            not (failed_column and censored_column),
+            "Give only one of --data.failed_column and --data.censored_column.",
+        )
+
+    @property
+    def separate(self) -> Separate:
+        """The tables beside the readings."""
+        return separate_of(vars(self))
 
     @cached_property
     def training_table(self) -> TrainingTable:
@@ -121,17 +184,29 @@ class FleetDataModule(WindowDataModule):
             time_is_age=self.time_is_age,
             time_unit=self.time_unit,
             day_first=self.day_first,
+            tag_pattern=self.tag_pattern,
+            resample=self.resample,
+            resample_by=self.resample_by or {},
             **self._named_columns(),
         )
-        cells = read_source(self.table, self.form, self.unit_column)
-        if self.fold_column:
-            cells = cells.drop(columns=names.need(self.fold_column, columns_of(cells)))
-        return infer_schema(cells, given, self.sensors, self.settings)
+        event_columns = (self.event_unit_column, self.event_time_column, self.event_kind_column)
+        wishes = Wishes(
+            sensors=self.sensors,
+            settings=self.settings,
+            ignored=self.fold_column,
+            by_component=self.by_component,
+            event_columns=Named(*map(as_list, event_columns)),
+        )
+        return infer_schema(self.table, self.separate, self.form, given, wishes)
 
     @property
     def label(self) -> str:
         """The table's name."""
-        return self.table.stem if isinstance(self.table, Path) else "table"
+        return (
+            without_endings(PurePosixPath(self.table.name))
+            if isinstance(self.table, Path)
+            else "table"
+        )
 
     @property
     def schema(self) -> Schema:
@@ -139,8 +214,8 @@ class FleetDataModule(WindowDataModule):
         return self.training_table.schema
 
     def files(self) -> list[Path]:
-        """The files of both tables."""
-        return files_of(self.table) + files_of(self.test_table)
+        """The files of all its tables."""
+        return files_of(self.table, self.test_table, *self.separate.values())
 
     def inputs(self) -> tuple[list[str], list[str]]:
         """The usable columns."""
@@ -160,8 +235,11 @@ class FleetDataModule(WindowDataModule):
             self.brings_test_units,
             "There are no test units. Give --data.test_table, or use `validate`.",
         )
-        schema = replace(request.provenance.schema, **self._named_columns())
-        records = read_records(self.test_table, self.form, schema, labels=True)
+        trained = request.provenance.schema
+        schema = replace(trained, **self._named_columns())
+        if self.failed_column and self.failed_column != trained.failed_column:
+            schema = replace(schema, flags="failures")
+        records = read_records(self.test_table, self.form, schema, True, self.separate)
         preprocessor = request.preprocessor
         fleet = records.fleet(
             preprocessor.spec.columns, float(preprocessor.origin), records.rows_until_failure()
@@ -177,7 +255,7 @@ class FleetDataModule(WindowDataModule):
         """Those of `fold_column`, in the order of its values, or else dealt at random."""
         if not self.fold_column:
             return super().fold_of_lives(folds)
-        records = read_records(self.table, self.form, self.schema, labels=False)
+        records = read_records(self.table, self.form, self.schema, False, self.separate)
         rows = records.fleet([self.fold_column], origin=0.0)
         values = rows.readings[:, 0]
         of_lives = values[rows.first]
@@ -187,6 +265,15 @@ class FleetDataModule(WindowDataModule):
             f"The column {self.fold_column} must give all rows of a unit one of {folds} numbers.",
         )
         return fold
+
+    def split_of(self, members: int) -> Split:
+        """Too few failures are refused with their likely cause."""
+        require_failures(self.all_lives, self.training_table.why_few_failures)
+        return super().split_of(members)
+
+    def overhauled_lives(self) -> Tensor:
+        """As the table's labels and events show."""
+        return self.training_table.overhauled
 
     def default_cap(self) -> float:
         """The RUL column's cap, or a share of the median life in whole steps of time."""
@@ -215,8 +302,7 @@ class FleetDataModule(WindowDataModule):
 
     def summary(self, request: DataRequest | None = None) -> dict[str, str]:
         """Also the role of each column, and why any is left out."""
-        is_folder = isinstance(self.table, Path) and self.table.is_dir()
-        return super().summary(request) | describe_decisions(self.training_table, is_folder)
+        return super().summary(request) | describe_decisions(self.training_table)
 
     def _named_columns(self) -> dict[str, Any]:
         """The schema's fields that the user gave to name columns."""
@@ -224,7 +310,10 @@ class FleetDataModule(WindowDataModule):
             "unit_column": self.unit_column,
             "time_column": self.time_column,
             "rul_column": self.rul_column,
-            "failed_column": self.failed_column,
+            "tag_column": self.tag_column,
+            "value_column": self.value_column,
+            "failed_column": self.failed_column or self.censored_column,
+            "flags": self.censored_column and "censored",
             "failed_when": self.failed_when,
             "overhaul_column": self.overhaul_column,
         }

@@ -32,6 +32,8 @@ def _as_yaml(value: Any) -> Any:
     """`value` as YAML would hold it, or None if it has no such form."""
     if is_dataclass(value) and not isinstance(value, type):
         return {name: _as_yaml(item) for name, item in asdict(value).items()}
+    if isinstance(value, dict):
+        return {str(name): _as_yaml(item) for name, item in value.items()}
     if isinstance(value, list | tuple):
         return [_as_yaml(item) for item in value]
     if isinstance(value, np.generic):

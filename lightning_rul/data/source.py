@@ -169,6 +169,10 @@ class FleetSource(SafeLoading, pl.LightningDataModule, ABC):
         """The files that are read, which no output may replace."""
         return []
 
+    def overhauled_lives(self) -> Tensor:
+        """[U] Which of `all_lives` have ended, but not in failure."""
+        return torch.zeros_like(self.all_lives.failed)
+
     def default_cap(self) -> float:
         """The cap if `max_rul` is not given."""
         return MAX_RUL
@@ -250,7 +254,7 @@ class FleetSource(SafeLoading, pl.LightningDataModule, ABC):
             max_rul=cap,
             thresholds=thresholds,
             history=self.history is not False,
-            ages_known=bool(self.schema.time_is_age),
+            ages_known=self.schema.ages_known,
             spans=None if self.history is False else spans_for(self.median_life / cap),
             screened=True,
             running_when=self.schema.running_when,
@@ -336,7 +340,11 @@ class FleetSource(SafeLoading, pl.LightningDataModule, ABC):
     def summary(self, request: DataRequest | None = None) -> dict[str, str]:
         """What the data holds and how it is used, in a line each."""
         request = request or self.default_request
-        return summarise(self.label, self.fleet, self.split_for(request), request.preprocessor)
+        overhauled = self.overhauled_lives()
+        if self.folds is not None:
+            overhauled = overhauled[~self.in_test_fold]
+        split = self.split_for(request)
+        return summarise(self.label, self.fleet, int(overhauled.sum()), split, request.preprocessor)
 
     def _fingerprints_in(self, spec: FeatureSpec) -> Tensor:
         columns = tuple(spec.columns)

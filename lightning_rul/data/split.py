@@ -123,14 +123,19 @@ def refuse_trained(tested: Tensor, others: Tensor, model: Provenance) -> None:
     )
 
 
-def _groups(fleet: Fleet) -> tuple[Tensor, Tensor, Tensor]:
-    """Each life's group of lives that stay together, and the groups with and without a failure."""
+def require_failures(fleet: Fleet, cause: str = "") -> None:
+    """Refuse a `fleet` with too few failures to split."""
     failures = int(fleet.failed.sum())
     require(
         failures >= 2,
         "Training needs at least 2 lives that failed, one to learn from and one to check on; "
-        f"there are {failures}.",
+        f"there are {failures}. {cause}".strip(),
     )
+
+
+def _groups(fleet: Fleet) -> tuple[Tensor, Tensor, Tensor]:
+    """Each life's group of lives that stay together, and the groups with and without a failure."""
+    require_failures(fleet)
     group = torch.from_numpy(pd.factorize(pd.Series(fleet.units))[0])
     if len(group[fleet.failed].unique()) < 2:
         group = torch.arange(len(group))

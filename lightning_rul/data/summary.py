@@ -7,7 +7,9 @@ from lightning_rul.features.preprocessor import Preprocessor
 from lightning_rul.fleet import Fleet
 
 
-def summarise(label: str, fleet: Fleet, split: Split, preprocessor: Preprocessor) -> dict[str, str]:
+def summarise(
+    label: str, fleet: Fleet, overhauled: int, split: Split, preprocessor: Preprocessor
+) -> dict[str, str]:
     """A line under each heading."""
     spec = preprocessor.spec
     lives = len(fleet.units)
@@ -19,9 +21,10 @@ def summarise(label: str, fleet: Fleet, split: Split, preprocessor: Preprocessor
     if len(split.held_out) < len(split.validation):
         sides += " out of fold"
     settings = ", ".join(spec.settings) or "no settings"
+    ended = f"{failed:,} failed" + (f", {overhauled:,} overhauled" if overhauled else "")
     return {
         "data": f"{label}: {len(fleet):,} rows of {units:,} units{with_lives}",
-        "lives": f"{failed:,} failed, {lives - failed:,} still running; {sides}",
+        "lives": f"{ended}, {lives - failed - overhauled:,} still running; {sides}",
         "lifetimes": f"{shortest:g} to {longest:g}, median {median:g}; max_rul {spec.max_rul:g}",
         "features": ", ".join(spec.sensors),
         "conditions": f"{len(preprocessor.centres)}, from {settings}",

@@ -170,8 +170,11 @@ class Fleet:
             return torch.full_like(self.end, -torch.inf).scatter_reduce(0, self.life, ages, "amax")
 
         last_run = latest(~idle)
-        # A failure beyond the record's end is one that a RUL column foretells.
-        in_stop = (latest(idle) > last_run) & (self.end <= self.age[self.last])
+        # A failure more than a step beyond the record's end is one that a RUL column foretells.
+        last_age = self.age[self.last]
+        last_step = last_age - self.age[torch.maximum(self.last - 1, self.first)]
+        is_in_record = (self.end <= last_age) | (self.end < last_age + last_step)
+        in_stop = (latest(idle) > last_run) & is_in_record
         moves = self.failed & in_stop & last_run.isfinite()
         return replace(self, end=torch.where(moves, last_run, self.end))
 

@@ -81,6 +81,9 @@ class Checks:
         life = self.fleet.life.numpy()[self.rows]
         has_failed = lives.failed[life] & (timeline.time[self.rows] >= lives.end[life])
         yield PredictionWarning(Code.FAILED, has_failed)
+        if timeline.renewals:
+            has_ended = (timeline.is_latest & ~np.isnan(timeline.renewals.time))[self.rows]
+            yield PredictionWarning(Code.RENEWED, has_ended & ~has_failed)
 
     def _calibration(self) -> Warnings:
         calibration = self.network.calibration

@@ -123,7 +123,7 @@ def _trace(
         torch.zeros(EXAMPLE_ROWS, len(network.spec.columns)),
     )
     names = OUTPUTS + ["p_failure"] * (question.horizon is not None) + network.other_outputs
-    model = EveryRow(network, bool(predictor.schema.time_is_age), question, with_warnings)
+    model = EveryRow(network, predictor.schema.ages_known, question, with_warnings)
     start_cuda()  # the exporter asks CUDA for its state, which a broken driver cannot give
     # The exporter gives notices about packages that are not needed.
     logger = logging.getLogger("torch.onnx")
@@ -154,6 +154,9 @@ def _metadata(predictor: Predictor, question: Question) -> dict[str, str]:
     network = predictor.network
     schema = predictor.schema
     calendar = f"a calendar, in {schema.time_unit or 'its own unit'}"
+    age = (
+        "the unit's age" if schema.time_is_age else f"{schema.time_unit or 'time'} since it was new"
+    )
     calibration = network.calibration
     is_assured = calibration.least_evidence >= lives_needed(question.level)
     caveat = "" if is_assured else f", not assured: too few calibration {calibration.counts}"
@@ -162,11 +165,12 @@ def _metadata(predictor: Predictor, question: Question) -> dict[str, str]:
     running = {"running": f"give the column {limit} as 1 where that holds, else 0"} if limit else {}
     return {
         "columns": json.dumps(network.spec.columns, ensure_ascii=False),
-        "time": "the unit's age" if schema.time_is_age else calendar,
+        "time": age if schema.ages_known else calendar,
         "max_rul": f"{network.spec.max_rul:g}",
         "level": f"{question.level:g}{caveat}",
         **horizon,
         **running,
+        **({"resample": str(schema.resample)} if schema.resample else {}),
         "health": json.dumps(HEALTH_STATES),
         "trained_on": predictor.checkpoint.provenance.name,
     }

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from lightning_rul.inference.warnings import Code, PredictionWarning
+from lightning_rul.tables.schema import COMPONENT
 
 
 @dataclass(frozen=True)
@@ -16,10 +17,15 @@ class Predictions:
     table: pd.DataFrame
     warnings: list[PredictionWarning]
 
+    @property
+    def subject(self) -> list[str]:
+        """The columns that say what a row is about."""
+        return [name for name in ("unit", COMPONENT) if name in self.table]
+
     @cached_property
     def is_latest(self) -> np.ndarray:
-        """Which rows are their unit's last."""
-        return ~self.table.duplicated("unit", keep="last").to_numpy()
+        """Which rows are the last of their unit, or of its component."""
+        return ~self.table.duplicated(self.subject, keep="last").to_numpy()
 
     def rows_with(self, code: Code) -> np.ndarray:
         """Which rows have a warning with this `code`."""

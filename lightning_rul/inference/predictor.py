@@ -20,6 +20,8 @@ from lightning_rul.model.assessment import Assessment, Question, assess_rows
 from lightning_rul.model.checkpoint import Checkpoint
 from lightning_rul.tables.file_format import FileFormat
 from lightning_rul.tables.read import Records, read_records
+from lightning_rul.tables.schema import COMPONENT
+from lightning_rul.tables.separate import OPTIONS, Separate, separate_of
 from lightning_rul.tables.sources import Source
 
 
@@ -67,6 +69,11 @@ class Predictor:
         level: float = LEVEL,
         form: FileFormat = FileFormat(),
         horizon: float | None = None,
+        *,
+        failures: Source | None = None,
+        overhauls: Source | None = None,
+        events: Source | None = None,
+        attributes: Source | None = None,
     ) -> pd.DataFrame:
         """RUL, interval and health of each unit. A RUL at the cap means "at least this long".
 
@@ -76,15 +83,28 @@ class Predictor:
             level: How often the interval should hold the capped RUL.
             form: What an ambiguous table does not show, such as its sheet or its order of dates.
             horizon: Adds `p_failure`, the chance of failing within this time. At most the cap.
+            failures: The table of failures as it stands now, if the model was trained with one.
+            overhauls: Likewise.
+            events: Likewise.
+            attributes: Likewise.
         """
         question = Question(level, horizon)
         question.check(self.network)
-        records = self.read(table, form)
+        separate = separate_of(
+            dict(zip(OPTIONS, (failures, overhauls, events, attributes), strict=True))
+        )
+        records = self.read(table, form, separate=separate)
         return self.predictions(records, self.fleet(records), every_cycle, question).table
 
-    def read(self, table: Source, form: FileFormat = FileFormat(), labels: bool = False) -> Records:
+    def read(
+        self,
+        table: Source,
+        form: FileFormat = FileFormat(),
+        labels: bool = False,
+        separate: Separate | None = None,
+    ) -> Records:
         """The lives in `table`, by this model's schema. With `labels`, a RUL column counts too."""
-        return read_records(table, form, self.schema, labels)
+        return read_records(table, form, self.schema, labels, separate or {})
 
     def fleet(self, records: Records) -> Fleet:
         """Every row of `records`, with this model's columns."""
@@ -103,8 +123,10 @@ class Predictor:
             self.checkpoint, self.network, records, fleet, rows, extent, flags, question.level
         )
         warnings = checks.warnings()
-        columns = {
-            "unit": timeline.unit_as_given(rows),
+        columns = {"unit": timeline.unit_as_given(rows)}
+        if self.schema.components:
+            columns[COMPONENT] = timeline.table[COMPONENT].to_numpy()[timeline.rows[rows]]
+        columns |= {
             "time": timeline.time_as_given(rows),
             **{name: values.numpy() for name, values in assessment.columns().items()},
             "note": notes(warnings, len(rows)),

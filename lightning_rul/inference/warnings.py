@@ -28,6 +28,7 @@ class Code(Enum):
     TIME_RESTARTED = "its time starts again, so earlier rows count as another life"
     FEW_ROWS = "{count} rows or fewer to go on"
     FAILED = "the unit has failed"
+    RENEWED = "it failed or was overhauled after its last reading, so this is of its life before"
     LITTLE_CALIBRATION = (
         "a {percent:g}% interval needs {needed} calibration {what}, and there were {count}"
     )

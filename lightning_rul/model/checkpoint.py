@@ -18,6 +18,8 @@ from lightning_rul.model import parts
 from lightning_rul.model.format_1 import Band
 from lightning_rul.model.migrations import migrate
 from lightning_rul.model.network import TASKS, BackboneFactory, RULNetwork
+from lightning_rul.tables.separate import OPTIONS
+from lightning_rul.tables.sources import files_of
 
 FORMAT = 2
 NETWORK = "network."  # the prefix of the network's entries in the state dict
@@ -108,11 +110,8 @@ class Checkpoint:
 
     def files(self) -> list[Path]:
         """This checkpoint and the tables that it names, which no output may replace."""
-        files = [self.path]
-        for option in ("table", "test_table"):
-            if table := self.data_settings["init_args"].get(option):
-                files += [Path(table), *Path(table).glob("*")]
-        return files
+        stored = self.data_settings["init_args"]
+        return [self.path, *files_of(*map(stored.get, ("table", "test_table", *OPTIONS)))]
 
     def network(
         self,

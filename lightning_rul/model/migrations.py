@@ -5,6 +5,7 @@ from typing import Any
 from lightning_rul.data.split import TRAINS_ALL
 from lightning_rul.fleet.fingerprints import Checksum
 from lightning_rul.model.arguments import OF_TRAINING, as_part
+from lightning_rul.tables.condition import comparisons_in
 
 # The import paths that a release stored, with the names that stand for them today.
 MOVED_CLASSES = {
@@ -27,7 +28,12 @@ def _from_format_1(stored: dict[str, Any]) -> dict[str, Any]:
     """One network with three health states and a band. Without spans, its history counts rows."""
     source = stored["source"]
     folds = [TRAINS_ALL] * (len(source["training"]) // len(Checksum))
-    added = {"three_states": True, "band": True, "source": source | {"folds": folds}}
+    schema = dict(source["schema"])
+    margin = schema.pop("new_margin")  # of the one limit that a condition could have
+    limits = comparisons_in(schema["failed_when"])
+    schema["new_margins"] = {str(limit): margin for limit in limits if margin}
+    source = source | {"folds": folds, "schema": schema}
+    added = {"three_states": True, "band": True, "source": source}
     arguments = {}
     if config := stored["config"]:  # every schedule counted steps
         model = config["model"] | {"scheduler_interval": "step"}

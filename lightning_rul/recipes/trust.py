@@ -13,6 +13,7 @@ from lightning_rul.errors import UserError
 from lightning_rul.features.scaling import Scaling
 from lightning_rul.model.parts import HOW_TO_TRUST
 from lightning_rul.recipes.parts import ALLOWED_PATHS
+from lightning_rul.tables.schema import Summary
 from lightning_rul.training.network_module import PRECISIONS
 from lightning_rul.training.optimising import Interval
 
@@ -22,7 +23,16 @@ TEXT_OPTIONS = frozenset(
         # the data modules
         *("subset", "root", "table", "test_table", "sensors", "settings"),
         *("unit_column", "time_column", "rul_column", "failed_column", "overhaul_column"),
-        "fold_column",
+        *(
+            "fold_column",
+            "censored_column",
+            "tag_column",
+            "value_column",
+            "tag_pattern",
+            "resample",
+        ),
+        *("failures", "overhauls", "events", "attributes"),
+        *("event_unit_column", "event_time_column", "event_kind_column"),
         *("failed_when", "running_when", "time_unit", "decimal", "sheet", "encoding"),
         # the trainer
         *("devices", "max_time", "val_check_interval"),
@@ -36,6 +46,7 @@ TEXT_OPTIONS = frozenset(
 WORDS = {
     "steps_per_epoch": {"auto"},
     "scheduler_interval": set(get_args(Interval)),
+    "resample_by": set(get_args(Summary)),
     "scaling": set(get_args(Scaling)),
     "accelerator": {"auto", "cpu", "cuda", "gpu"},
     "strategy": {"auto", *(name for name in StrategyRegistry if name.startswith("ddp"))},
@@ -46,7 +57,10 @@ WORDS = {
 
 def refuse_code(settings: Any, checkpoint: Path, option: str = "") -> None:
     """Refuse `settings`, the value of `option`, unless all that they hold is allowed."""
-    if isinstance(settings, dict):
+    if option == "resample_by" and isinstance(settings, dict):  # its keys are a table's columns
+        for summary in settings.values():
+            refuse_code(summary, checkpoint, option)
+    elif isinstance(settings, dict):
         for key, value in settings.items():
             # A key with a dot or a plus would mean more to the parser than it does here.
             if not str(key).replace("_", "").isalnum() or str(key).startswith("_"):

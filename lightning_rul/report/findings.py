@@ -78,6 +78,7 @@ class Findings:
         """Each unit's latest row, by urgency. Failed units that trained the model come last."""
         units = self._predictions.by_urgency()
         units["life"] = self.fleet.life.numpy()[units.index]
+        units["name"] = units[self._predictions.subject].astype(str).agg(", ".join, axis=1)
         tells_least = units["failed"].to_numpy() & (self._fold != HELD_OUT).numpy()[units["life"]]
         return units.iloc[np.argsort(tells_least, kind="stable")]
 

@@ -15,6 +15,7 @@ from lightning_rul.model.checkpoint import Checkpoint
 from lightning_rul.report import plots
 from lightning_rul.report.findings import Findings
 from lightning_rul.tables.file_format import FileFormat
+from lightning_rul.tables.separate import Separate, separate_of
 from lightning_rul.tables.sources import Source, files_of
 from lightning_rul.training.run_folder import folder_of, read_curves
 
@@ -32,17 +33,23 @@ def write_report(
     table: Source | None = None,
     level: float = LEVEL,
     form: FileFormat = FileFormat(),
+    separate: Separate | None = None,
 ) -> None:
-    """Write the report on `table`, or else on the table or test units that the checkpoint names."""
+    """Write the report on `table`, or else on the table or test units that the checkpoint names.
+
+    The `separate` tables are given by their options, such as "failures".
+    """
+    separate = separate or {}
     check_level(level)
     checkpoint = predictor.checkpoint
     if table is None:
-        table, form = _own_table(checkpoint)
+        table, form, stored = _own_table(checkpoint)
+        separate = {**stored, **separate}
         subject = checkpoint.provenance.name + ("" if files_of(table) else ", test units")
     else:
         subject = Path(table).name if isinstance(table, str | Path) else "a table"
-    check_output(output, ".html", *checkpoint.files(), *files_of(table))
-    records = predictor.read(table, form, labels=True)
+    check_output(output, ".html", *checkpoint.files(), *files_of(table, *separate.values()))
+    records = predictor.read(table, form, labels=True, separate=separate)
     if predictor.schema.run_to_failure and _is_training_table(table, checkpoint):
         records = records.all_run_to_failure()
     findings = Findings(predictor, records, level)
@@ -69,7 +76,7 @@ def _rul_curves(findings: Findings) -> list[tuple[str, str]]:
     rows = findings.rows
     cap = findings.predictor.network.spec.max_rul
     return [
-        (unit.unit, plots.rul_curve(rows[rows["life"] == unit.life], cap))
+        (unit.name, plots.rul_curve(rows[rows["life"] == unit.life], cap))
         for unit in findings.units.head(UNITS_WITH_CURVES).itertuples()
     ]
 
@@ -90,7 +97,7 @@ def _is_training_table(table: Source, checkpoint: Checkpoint) -> bool:
     return isinstance(table, str | Path) and str(Path(table).absolute()) == trained_on
 
 
-def _own_table(checkpoint: Checkpoint) -> tuple[Source, FileFormat]:
+def _own_table(checkpoint: Checkpoint) -> tuple[Source, FileFormat, Separate]:
     """The units that a shipped data module reports on. A user's own is never imported."""
     settings = checkpoint.data_settings
     package, _, name = str(settings["class_path"]).rpartition(".")
@@ -101,7 +108,7 @@ def _own_table(checkpoint: Checkpoint) -> tuple[Source, FileFormat]:
     try:
         data = getattr(lightning_rul, name)(**settings["init_args"] | {"augmentation": None})
         require(all(path.exists() for path in data.files()), "Its table has moved.")
-        return data.report_table(), getattr(data, "form", FileFormat())
+        return data.report_table(), getattr(data, "form", FileFormat()), separate_of(vars(data))
     except UserError as error:
         raise UserError(
             f"The checkpoint's own data is not at hand, so give --input FILE. ({error})"

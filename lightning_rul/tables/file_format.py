@@ -19,7 +19,7 @@ class FileFormat:
         decimal: The decimal mark, if the table has only numbers like 1,234.
         day_first: Whether 01/02/2024 is the first of February. Null: as the table shows, else as in
             training.
-        unit_column: The column that names the machine, if it is not called as in training.
+        unit_column: The column or columns that name the machine, if not called as in training.
         time_column: The time column, if it is not called as in training. Its unit of time must be
             the same.
     """
@@ -28,7 +28,7 @@ class FileFormat:
     encoding: str | None = None
     decimal: Literal["point", "comma"] | None = None
     day_first: bool | None = None
-    unit_column: str | None = None
+    unit_column: str | list[str] | None = None
     time_column: str | None = None
 
     @property
@@ -42,5 +42,6 @@ def require_size(cells: float, source: object) -> None:
     require(
         cells <= MAX_CELLS,
         f"{source} has about {cells:,.0f} cells, and the limit is {MAX_CELLS:,}. "
-        "Average the readings over each cycle or hour, or leave out units or columns.",
+        "Text and Parquet of any size can be reduced as they are read: give --data.resample, such "
+        "as 1h, or a longer one than now.",
     )

@@ -31,7 +31,10 @@ def find_header(rows: list[list[str]], width: int, path: object) -> Header:
     )
     wide_rows = [index for index, row in enumerate(filled) if len(row) > usual_width / 2]
     data_rows = [index for index in wide_rows if numbers[index] >= max(1, max(numbers) / 2)]
-    require(data_rows, f"{path} has no rows with numbers.")
+    if not data_rows:  # words alone, as a list of machines and their types is
+        return Header(
+            _padded([cell.strip() for cell in rows[wide_rows[0]]], width), wide_rows[0] + 1
+        )
     first_data_row = data_rows[0]
 
     rows_with_words = [
@@ -49,9 +52,9 @@ def find_header(rows: list[list[str]], width: int, path: object) -> Header:
     return Header(_padded([cell.strip() for cell in rows[header_row]], width), header_row + 1)
 
 
-def tidy(table: pd.DataFrame, source: object, decimal: str | None) -> pd.DataFrame:
+def tidy(table: pd.DataFrame, source: object) -> pd.DataFrame:
     """`table`, which this may change, with clean names and without remarks or empty columns."""
-    names = _clean_names(table.columns.tolist(), source)
+    names = clean_names(table.columns.tolist(), source)
     if names != table.columns.tolist():
         table.columns = names
     dtypes = table.dtypes.tolist()
@@ -68,9 +71,7 @@ def tidy(table: pd.DataFrame, source: object, decimal: str | None) -> pd.DataFra
     has_name = np.array([not is_unnamed(name) for name in names], bool)
     keep_columns = has_name | filled.any(0)
     if not (keep_rows.all() and keep_columns.all()):
-        table = table.loc[keep_rows, keep_columns].reset_index(drop=True)
-    require(len(table), f"{source} has no rows.")
-    table.attrs = {"decimal": decimal}
+        table = table.loc[keep_rows, keep_columns]
     return table
 
 
@@ -88,7 +89,8 @@ def _padded(names: list[str], width: int) -> list[str]:
     return names + [""] * (width - len(names))
 
 
-def _clean_names(typed: list[object], source: object) -> list[str]:
+def clean_names(typed: list[object], source: object) -> list[str]:
+    """The `typed` names with single spaces. Two that differ only in spelling are refused."""
     names = [
         " ".join(str(name).split()) or f"unnamed {number}" for number, name in enumerate(typed, 1)
     ]
@@ -102,4 +104,4 @@ def _clean_names(typed: list[object], source: object) -> list[str]:
 
 
 def _holds_lists(column: pd.Series) -> bool:
-    return not all(map(pd.api.types.is_scalar, column.dropna()[:10]))
+    return not all(map(pd.api.types.is_scalar, column.dropna().iloc[:10]))

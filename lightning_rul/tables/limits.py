@@ -1,80 +1,72 @@
-"""A reading against a limit, such as "capacity < 1.4" for failure."""
+"""When a unit is down by `failed_when`: from the crossing of a limit until it is as new again."""
 
-import re
 from typing import NamedTuple
 
 import numpy as np
 
-from lightning_rul.errors import UserError
 from lightning_rul.features.screen import RANGE_MARGIN, SENTINELS
 from lightning_rul.tables import names
+from lightning_rul.tables.condition import Comparison, Condition
 from lightning_rul.tables.schema import Schema
 from lightning_rul.tables.timeline import Timeline
 
 RENEWED = 0.75  # of the way back from the limit to a new unit's reading
 GLITCH_ROWS = 3
-NUMBER = r"[-+]?\d*\.?\d+(?:[eE][-+]?\d+)?"
 
 
-class Limit(NamedTuple):
-    """The condition under which a unit has failed, or is running."""
+class Evidence(NamedTuple):
+    """What N rows show. Where they show neither, a unit stays as it was."""
 
-    column: str
-    comparison: str
-    value: float
-
-    @classmethod
-    def parse(cls, text: str, option: str = "failed_when") -> "Limit":
-        """The limit in a text like "capacity < 1.4", which was given as `option`."""
-        match = re.fullmatch(rf"\s*(.+?)\s*([<>]=?)\s*({NUMBER})\s*", text)
-        if match is None:
-            raise UserError(
-                f"data.{option} must be like 'capacity < 1.4' or 'speed >= 20', not {text!r}."
-            )
-        return cls(match[1], match[2], float(match[3]))
-
-    def __str__(self) -> str:
-        return f"{self.column} {self.comparison} {self.value:.15g}"
-
-    def readings(self, timeline: Timeline) -> np.ndarray:
-        """[N] The values of the limit's column."""
-        return timeline.numbers(names.need(self.column, timeline.table.columns))
-
-    def margin(self, timeline: Timeline) -> np.ndarray:
-        """[N] How far each reading still is from the limit; negative beyond it."""
-        readings = self.readings(timeline)
-        return readings - self.value if "<" in self.comparison else self.value - readings
-
-    def is_met(self, margin: np.ndarray) -> np.ndarray:
-        """Whether the condition holds at each `margin`."""
-        return margin <= 0 if "=" in self.comparison else margin < 0
-
-    def as_input(self, timeline: Timeline) -> np.ndarray:
-        """[N] 1 where the condition holds, 0 where it does not, and NaN without a reading."""
-        margin = self.margin(timeline)
-        return np.where(np.isnan(margin), np.nan, self.is_met(margin))
-
-    def is_down(self, margin: np.ndarray, new_margin: float) -> np.ndarray:
-        """In one record: True from each crossing until the reading is as good as new again."""
-        is_known = ~np.isnan(margin)
-        known = margin[is_known]
-        beyond = self.is_met(known)
-        beyond &= ~_glitches(known, beyond, new_margin)
-        # Between the limit and a new unit's reading, a unit stays as it was.
-        decides = beyond | (known > RENEWED * new_margin)
-        latest_decision = np.maximum.accumulate(np.where(decides, np.arange(len(known)), 0))
-        # A row without a reading is as the one before, and a unit starts out running.
-        return np.append(False, beyond[latest_decision])[is_known.cumsum()]
+    beyond: np.ndarray  # [N] the condition holds
+    as_new: np.ndarray  # [N] nothing speaks against the unit being as good as new
 
 
-def margin_to_failure(timeline: Timeline, schema: Schema) -> np.ndarray:
-    """[N] The margin of `failed_when`; NaN at a placeholder, and while the machine stands still."""
-    assert schema.failed_when
-    limit = Limit.parse(schema.failed_when)
-    is_no_reading = _is_placeholder(limit.readings(timeline))
+def is_down(timeline: Timeline, schema: Schema, starts: np.ndarray) -> np.ndarray:
+    """[N] Where the unit has failed and is not yet renewed. Each record `starts` [N] running."""
+    condition = Condition.parse(str(schema.failed_when))
+
+    def down(evidence: Evidence) -> np.ndarray:
+        decides = evidence.beyond | evidence.as_new | starts
+        return evidence.beyond[np.maximum.accumulate(np.where(decides, np.arange(len(starts)), 0))]
+
+    def all_of(parts: list[Evidence]) -> Evidence:
+        return Evidence(*np.all(parts, axis=0))
+
+    def any_of(parts: list[Evidence]) -> Evidence:
+        either = np.any([down(part) for part in parts], axis=0)
+        return Evidence(either, ~either)
+
+    parts = [_evidence(each, timeline, schema, starts) for each in condition.comparisons]
+    return down(condition.combine(parts, all_of, any_of))
+
+
+def is_measured(comparison: Comparison, schema: Schema) -> bool:
+    """Whether it sets a limit to a reading, and does not ask for a state."""
+    return comparison.is_limit and not names.find(comparison.column, schema.state_columns)
+
+
+def margin_to_failure(limit: Comparison, timeline: Timeline, schema: Schema) -> np.ndarray:
+    """[N] The margin of `limit`; NaN at a placeholder, and while the machine stands still."""
+    readings = limit.readings(timeline)
+    is_no_reading = _is_placeholder(readings)
     if schema.running_when:
-        is_no_reading |= Limit.parse(schema.running_when, "running_when").as_input(timeline) == 0
-    return np.where(is_no_reading, np.nan, limit.margin(timeline))
+        is_no_reading |= Condition.parse(schema.running_when, "running_when").truth(timeline) == 0
+    return np.where(is_no_reading, np.nan, limit.margin(readings))
+
+
+def _evidence(
+    comparison: Comparison, timeline: Timeline, schema: Schema, starts: np.ndarray
+) -> Evidence:
+    new_margin = schema.new_margins.get(str(comparison), np.inf)
+    # A limit that new units meet too, such as a load, only says when the others count.
+    if not is_measured(comparison, schema) or new_margin <= 0:
+        return Evidence(comparison.truth(timeline) == 1, np.ones_like(starts))
+    margin = margin_to_failure(comparison, timeline, schema)
+    beyond = comparison.is_met(margin)
+    known = np.flatnonzero(~np.isnan(margin))
+    for rows in np.split(known, np.searchsorted(known, np.flatnonzero(starts)[1:])):
+        beyond[rows] &= ~_glitches(margin[rows], beyond[rows], new_margin)
+    return Evidence(beyond, margin > RENEWED * new_margin)
 
 
 def _is_placeholder(readings: np.ndarray) -> np.ndarray:

@@ -4,10 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lightning_rul.errors import UserError, require
-from lightning_rul.tables.limits import Limit, margin_to_failure
+from lightning_rul.tables import limits
+from lightning_rul.tables.countdown import read_countdowns
 from lightning_rul.tables.schema import Schema
-from lightning_rul.tables.timeline import Timeline
+from lightning_rul.tables.timeline import Timeline, first_and_last
+from lightning_rul.tables.values import to_categories, to_flags
 
 
 @dataclass(frozen=True)
@@ -18,96 +19,81 @@ class Lives:
     starts: np.ndarray  # [N] True at each life's first row
     end: np.ndarray  # [U] the time of failure, or the last time known to be running
     failed: np.ndarray  # [U]
+    overhauled: np.ndarray  # [U] it has ended, but not in failure
     rul_cap: float | None = None  # of the RUL column, if it has one
 
 
 def find_lives(timeline: Timeline, schema: Schema) -> Lives:
-    """Split the units into lives, by each label that `schema` names."""
-    starts = timeline.starts.copy()
-    if schema.overhaul_column:
-        starts[1:] |= timeline.flags(schema.overhaul_column)[:-1]
-    follows_overhaul = starts & ~timeline.starts
+    """Split the units into lives, by each label that `schema` names and by the events."""
+    renewed = _renewed_after(timeline, schema)
+    starts = timeline.starts | np.append(False, renewed[:-1])
     down = _is_down(timeline, schema, starts)
     starts[1:] |= down[:-1] & ~down[1:]
+
+    cap = None
     if schema.rul_column:
-        failure_flags = down if schema.failed_column else None
-        return _lives_by_rul(timeline, schema.rul_column, starts, failure_flags)
+        starts, end, failed, cap = read_countdowns(timeline, schema, starts)
+        first, last = first_and_last(starts)
+        if schema.failed_column:  # the RUL then counts down to the record's end, failure or not
+            failed &= np.logical_or.reduceat(down, first)
+    else:
+        first, last = first_and_last(starts)
+        end, failed = _ends_by_labels(timeline, schema, down, starts)
+        if schema.run_to_failure:
+            failed = ~renewed[last]
+        if renewals := timeline.renewals:
+            ends_in_event = ~failed & ~np.isnan(renewals.time[last])
+            end = np.where(ends_in_event, np.fmax(renewals.time[last], timeline.time[first]), end)
+            failed |= renewals.is_failure[last]
+    has_ended = renewed[last] | ~timeline.is_latest[last]
+    return Lives(timeline, starts, end, failed, has_ended & ~failed, cap)
 
+
+def failure_flags(timeline: Timeline, schema: Schema, starts: np.ndarray) -> np.ndarray:
+    """[N] Where the failed column shows a failure, in the records that `starts` [N] marks."""
+    column = timeline.table[schema.failed_column]
+    flags = to_flags(column, any_word=schema.flags == "codes")[timeline.rows]
+    if schema.flags != "censored":
+        return flags
+    is_filled = to_categories(column).notna().to_numpy()[timeline.rows]
+    # Where only the censored rows are filled in, an empty cell says the opposite.
+    fails = ~flags & (is_filled | flags[is_filled].all())
     first, last = first_and_last(starts)
-    if schema.run_to_failure:
-        ends_in_overhaul = np.append(follows_overhaul[first[1:]], False)
-        return Lives(timeline, starts, timeline.time[last], failed=~ends_in_overhaul)
-    failed = np.logical_or.reduceat(down, first)
-    first_time_down = np.minimum.reduceat(np.where(down, timeline.time, np.inf), first)
-    # A flag on every row of a life only tells its outcome: it failed at its last row.
-    flags_outcome = np.logical_and.reduceat(down, first) & bool(schema.failed_column)
-    end = np.where(failed & ~flags_outcome, first_time_down, timeline.time[last])
-    return Lives(timeline, starts, end, failed)
+    only_marks_the_end = flags[last] & (np.add.reduceat(flags, first, dtype=int) == 1)
+    return fails & ~only_marks_the_end[starts.cumsum() - 1]
 
 
-def first_and_last(starts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The first and the last row of each stretch that `starts` [N] marks."""
-    first = np.flatnonzero(starts)
-    return first, np.append(first[1:], len(starts)) - 1
+def _renewed_after(timeline: Timeline, schema: Schema) -> np.ndarray:
+    """[N] Whether an overhaul or an event ends a life at this row, or before the next."""
+    renewed = np.zeros(len(timeline.rows), bool)
+    if renewals := timeline.renewals:
+        renewed = ~np.isnan(renewals.time)
+        if schema.failed_column and not schema.components:
+            # A row shows a failure only afterwards, when its work order may be written already.
+            flags = failure_flags(timeline, schema, timeline.starts) & ~timeline.starts
+            renewed[:-1] &= ~(flags[1:] & (renewals.time > timeline.time)[:-1])
+    if schema.overhaul_column and not schema.components:
+        renewed |= timeline.flags(schema.overhaul_column)
+    return renewed
 
 
 def _is_down(timeline: Timeline, schema: Schema, starts: np.ndarray) -> np.ndarray:
     """[N] True at and after a failure, until the unit runs again."""
-    if schema.failed_column:
-        return timeline.flags(schema.failed_column)
+    if schema.failed_column and not schema.components:  # whose flags have become events
+        return failure_flags(timeline, schema, starts)
     if schema.failed_when:
-        limit = Limit.parse(schema.failed_when)
-        records = np.split(margin_to_failure(timeline, schema), np.flatnonzero(starts)[1:])
-        new_margin = schema.new_margin or np.inf
-        return np.concatenate([limit.is_down(margin, new_margin) for margin in records])
+        return limits.is_down(timeline, schema, starts)
     return np.zeros(len(starts), bool)
 
 
-def _lives_by_rul(
-    timeline: Timeline, column: str, starts: np.ndarray, failure_flags: np.ndarray | None
-) -> Lives:
-    """Time + RUL is the time of failure, on every row of a life that is not at the column's cap."""
-    rul = _read_rul(timeline, column)
-    time = timeline.time
-    step = np.diff(time)
-    highest = np.nanmax(rul)
-    # Whole numbers beside uneven times were rounded.
-    was_rounded = np.nansum(rul % 1) == 0 and (step[~starts[1:]] % 1).any()
-    tolerance = 1e-6 * highest + float(was_rounded)
-
-    stays_highest = (rul[1:] == highest) & (rul[:-1] == highest) & ~starts[1:]
-    plateau_lengths = np.bincount((~stays_highest).cumsum(), step * stays_highest)
-    at_cap = (rul == highest) & (plateau_lengths > tolerance).any()
-
-    ran_out = rul[:-1] <= step + tolerance
-    counts_on = rul[1:] <= rul[:-1]
-    starts = starts | np.append(False, ran_out & ~counts_on)
+def _ends_by_labels(
+    timeline: Timeline, schema: Schema, down: np.ndarray, starts: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """[U] each: the time of each life's failure or last row, and whether it failed."""
     first, last = first_and_last(starts)
-    life = starts.cumsum() - 1
-
-    failure_time = time + rul
-    end = np.fmin.reduceat(np.where(at_cap, np.nan, failure_time), first)
-    excess = failure_time - end[life]
-    disagrees = np.where(at_cap, excess, np.abs(excess)) > tolerance
-    if disagrees.any():
-        row = int(disagrees.argmax())
-        raise UserError(
-            f"The RUL column {column} does not count down with time: it is {rul[row]:g} for "
-            f"{timeline.place(row)}, but {end[life[row]] - time[row]:g} by another row. "
-            "RUL and time must have one unit, and 0 is the failure."
-        )
-    failed = ~np.isnan(end)
-    end = np.where(failed, end, np.fmax.reduceat(failure_time, first))
-    end = np.fmax(end, time[last])  # rounding must not put a failure before the life's last row
-    if failure_flags is not None:  # the RUL then counts down to the record's end, failure or not
-        failed &= np.logical_or.reduceat(failure_flags, first)
-    return Lives(timeline, starts, end, failed, rul_cap=float(highest) if at_cap.any() else None)
-
-
-def _read_rul(timeline: Timeline, column: str) -> np.ndarray:
-    rul = timeline.numbers(column)
-    require(not np.isnan(rul).all(), f"The RUL column {column} holds no numbers.")
-    if (rul < 0).any():
-        place = timeline.place(int((rul < 0).argmax()))
-        raise UserError(f"The RUL column {column} is negative for {place}.")
-    return rul
+    failed = np.logical_or.reduceat(down, first)
+    first_time_down = np.minimum.reduceat(np.where(down, timeline.time, np.inf), first)
+    # A flag on every row of a life only tells its outcome: it failed at its last row.
+    is_flag = bool(schema.failed_column or schema.state_columns)
+    flags_outcome = np.logical_and.reduceat(down, first) & is_flag
+    return np.where(failed & ~flags_outcome, first_time_down, timeline.time[last]), failed

@@ -18,6 +18,21 @@ USUAL = {
     "rul": r"(rul|ttf)(cycles|hours|days)?|remaining(useful)?life|remaining(cycles|hours|days)"
     r"|timetofailure",
     "failed": r"fail(ed|ure)?|event|broken|breakdown",
+    "censored": r"(is|right)?(censored|suspended|suspension)"
+    r"|(is|still)(alive|inservice)|alive|survived|stillrunning",
+    # Some data sets mark the failures under such a name, and others the units that still run.
+    "censoring": r"cens|censor(ing)?(flag|indicator|status)?",
+    "start": r"t?(start|begin|from)(time|date|age|hours?|cycles?|days?)?|t0",
+    "stop": r"t?(stop|end|to|until)(time|date|age|hours?|cycles?|days?)?|t1",
+    "place": r"(site|plant|line|station|location|area|farm|park|facility|factory|customer|fleet"
+    r"|vessel|ship|building)(id|no|nr|name)?",
+    "tag": r"(tag|sensor|signal|variable|parameter|metric|channel|measurement|point|item)"
+    r"(id|name|type|path)?|field",
+    "value": r"(tag|sensor|measured|avg|numeric)?(value|val|reading)",
+    "quality": r"(tag|value)?quality|status(code)?",
+    "kind": r"kind|type|code|comp|component|part|cause|mode|category"
+    r"|(failure|fault|error|alarm|event)(id|code|type|name|mode|kind)?",
+    "calendar": r"year|month|week|day|hour|date|dt|ds",
     "summary": r"(grand|sub)?totals?|sum|average|mean",
     "setting": r".*(setting|regime).*|(op|operating|operational)?(condition|mode)\d*|op\d+",
 }
@@ -46,6 +61,12 @@ def natural(name: str) -> list[tuple[int, str]]:
     return [
         (int(part), part) if part.isascii() and part.isdigit() else (-1, part) for part in parts
     ]
+
+
+def likeness(name: str) -> tuple[int | str, ...]:
+    """What "P-07" and "p7" have in common: their letters and numbers."""
+    parts = re.findall(r"[0-9]+|[^\W0-9_]+", name.casefold().removesuffix(".0"))
+    return tuple(int(part) if part.isascii() and part.isdigit() else part for part in parts)
 
 
 def find(name: str, columns: Iterable[str]) -> str | None:
@@ -78,6 +99,13 @@ def usual(role: str, columns: Iterable[str]) -> list[str]:
 def is_usual(role: str, column: str) -> bool:
     """Whether `column` has a usual name for `role`."""
     return bool(re.fullmatch(USUAL[role], stem(column)))
+
+
+def counterpart(role: str, name: str | None, columns: Iterable[str]) -> str | None:
+    """The column that stands for another table's `name`: by that, or by a usual name for `role`."""
+    if name is None:
+        return None
+    return find(name, columns) or next(iter(usual(role, columns)), None)
 
 
 def choose(role: str, given: str | None, columns: Iterable[str]) -> str | None:

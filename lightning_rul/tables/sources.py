@@ -1,81 +1,212 @@
-"""A file, a DataFrame or a folder of files as one table."""
+"""A file, a DataFrame or a folder of files as one table of cells."""
 
-from pathlib import Path
-from typing import TypeAlias
+import zipfile
+from collections.abc import Collection, Hashable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path, PurePosixPath
+from typing import Any, TypeAlias
+from urllib.parse import unquote
 
 import pandas as pd
 
 from lightning_rul.errors import require
 from lightning_rul.tables import names
-from lightning_rul.tables.cells import SUFFIXES, cells_of_frame, read_cells
+from lightning_rul.tables.engine import Engine, Relation
 from lightning_rul.tables.file_format import FileFormat, require_size
-from lightning_rul.tables.text_files import TextColumns
+from lightning_rul.tables.files import EXCEL, PARQUET, File, Listing, list_files, paths_under
+from lightning_rul.tables.grid import tidy
+from lightning_rul.tables.origins import date_in
+from lightning_rul.tables.parts import FramePart, ParquetPart, Part, TextColumns, WorkbookPart
+from lightning_rul.tables.schema import FILE_DATE, Schema
+from lightning_rul.tables.text_part import TextPart
 
 Source: TypeAlias = str | Path | pd.DataFrame
 FILE = "(file)"  # the column that says where a folder's row came from
+UNIT = "(unit)"  # the column that names the units of a resampled table
+SAMPLE_ROWS = 50_000  # that show a table's shape
+NO_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 
-def files_of(source: Source | None) -> list[Path]:
-    """The files that `source` consists of."""
-    if source is None or isinstance(source, pd.DataFrame):
-        return []
-    path = Path(source).expanduser()
-    if not path.is_dir():
-        return [path]
-    # Office keeps a lock file, "~$name", beside each open workbook.
-    visible = [file for file in path.iterdir() if not file.name.startswith((".", "~"))]
-    files = [file for file in visible if file.suffix.lower() in SUFFIXES]
-    require(files, f"{path} holds no tables: no file ends in {', '.join(SUFFIXES)}.")
-    return sorted(files)
+@dataclass(frozen=True)
+class Cells:
+    """A source that is open but not yet read."""
+
+    engine: Engine
+    parts: list[Part]
+    listing: Listing
+    label: str  # for messages
+    has_file_dates: bool = False  # whether the date in each file's name is a column
+
+    @cached_property
+    def of_files(self) -> pd.DataFrame:
+        """By each file's number: its name as `FILE`, and what folders like "site=north" say."""
+        files = self.listing.files
+        table = pd.DataFrame(index=range(max(len(files), 1)))
+        if self.listing.is_folder:
+            table = pd.DataFrame([_partitions(file.name) for file in files], table.index)
+            table = table[[name for name in table if not names.find(name, self.parts[0].names)]]
+            table[FILE] = pd.Categorical([str(file.name) for file in files])
+        if self.has_file_dates and not names.find(FILE_DATE, self.parts[0].names):
+            table[FILE_DATE] = [date_in(str(file.name)) for file in files] or None
+        return table
+
+    @property
+    def name(self) -> str:
+        """What the only unit is called, if nothing else names it."""
+        if self.listing.is_folder:
+            return Path(self.label).stem
+        return self.listing.files[0].stem if self.listing.files else "1"
+
+    @property
+    def decimal(self) -> str | None:
+        """The decimal mark, if that is known and the same in all files."""
+        marks = {part.decimal for part in self.parts} - {None}
+        return marks.pop() if len(marks) == 1 else None
+
+    @property
+    def remarks(self) -> dict[Hashable, Any]:
+        """The `attrs` of every table that is made from these cells."""
+        return {
+            "name": self.name,
+            "label": self.label,
+            "is_folder": self.listing.is_folder,
+            "decimal": self.decimal,
+            "skipped": self.listing.skipped,
+            "partitions": [name for name in self.of_files if name != FILE],
+        }
+
+    def relation(self, part: Part) -> tuple[Relation, dict[str, str]]:
+        """The rows of `part` in the engine, and what each column is called there."""
+        columns = {name: f"c{index}" for index, name in enumerate(part.names)}
+        added = {name: f"p{index}" for index, name in enumerate(columns_of(self.of_files))}
+        if not added:
+            return part.relation(), columns
+        files = self.of_files[list(added)].astype("string").rename(columns=added)
+        rows = self.engine.sql(
+            "FROM {rows} JOIN {files} USING (file)",
+            rows=part.relation(),
+            files=files.reset_index(names="file"),
+        )
+        return rows, columns | added
+
+    def distinct(self, columns: list[str]) -> pd.DataFrame:
+        """The combinations of cells that these `columns` have anywhere, as text."""
+        found = []
+        for part in self.parts:
+            rows, in_engine = self.relation(part)
+            cells = [in_engine.get(names.find(name, in_engine) or "", "NULL") for name in columns]
+            as_text = ", ".join(f"{cell}::VARCHAR AS t{index}" for index, cell in enumerate(cells))
+            found.append(rows.project(as_text).distinct().df().set_axis(columns, axis=1))
+        table = pd.concat(found).drop_duplicates(ignore_index=True)
+        return table[table[columns[0]] != columns[0]]  # a header that comes again
+
+    def table(self, text_columns: TextColumns, rows: int | None = None) -> pd.DataFrame:
+        """The first so many `rows`, or all.
+
+        Beside the `remarks`, `attrs["partial"]` has a file for each column that some lack.
+        """
+        if rows is None:
+            self.require_size()
+        tables: list[pd.DataFrame] = []
+        columns: list[str] = []
+        for part in self.parts:
+            if rows and sum(map(len, tables)) >= rows:
+                break
+            table = tidy(part.frame(text_columns, rows), self.name_of(min(part.files)))
+            earlier_spelling = {name: names.find(name, columns) or name for name in table.columns}
+            if columns and len(set(earlier_spelling.values())) == len(earlier_spelling):
+                table = table.rename(columns=earlier_spelling)
+            columns += [name for name in table.columns if name not in columns]
+            tables.append(table)
+        tables = [table for table in tables if len(table)] or tables[:1]  # a day without readings
+        partial = {
+            name: self.name_of(table.index[0])
+            for table in tables[::-1]
+            for name in columns
+            if name not in table and len(table)
+        }
+        joined = pd.concat(tables) if len(tables) > 1 else tables[0]
+        for name in self.of_files:
+            joined[name] = self.of_files[name].array.take(joined.index.to_numpy())
+        joined = joined.reset_index(drop=True)
+        joined.attrs = self.remarks | {"partial": partial}
+        return joined
+
+    def require_size(self) -> None:
+        """Refuse cells that are too many to hold in memory."""
+        require_size(sum(part.cells for part in self.parts), self.label)
+
+    def name_of(self, number: int) -> str:
+        """What messages call the file with this `number`."""
+        return str(self.listing.files[number]) if self.listing.files else self.label
+
+
+@contextmanager
+def open_cells(
+    source: Source, form: FileFormat, besides: Collection[Path] = (), label: str = "the table"
+) -> Iterator[Cells]:
+    """The cells of `source`, less a folder's files `besides`. A DataFrame is called `label`."""
+    with Engine() as engine:
+        if isinstance(source, pd.DataFrame):
+            parts: list[Part] = [FramePart(engine, source, form)]
+            yield Cells(engine, parts, Listing([], [], is_folder=False), label)
+            return
+        path = Path(source).expanduser()
+        listing = list_files(path, besides)
+        parts = []
+        for number, file in enumerate(listing.files):
+            part = _kind_of(file)(engine, file, number, form)
+            if not (parts and parts[-1].add(part)):
+                parts.append(part)
+        yield Cells(engine, parts, listing, str(path))
+
+
+def files_of(*sources: Source | None) -> list[Path]:
+    """The files on the disk that the `sources` consist of."""
+    paths = [Path(source).expanduser() for source in sources if isinstance(source, str | Path)]
+    return [file for path in paths for file in paths_under(path)]
 
 
 def columns_of(table: pd.DataFrame) -> list[str]:
     """The columns that the user's table has."""
-    return [name for name in table.columns.tolist() if name != FILE]
+    return [name for name in table.columns.tolist() if name not in (FILE, UNIT)]
 
 
-def read_source(source: Source, form: FileFormat, unit_column: str | None) -> pd.DataFrame:
-    """The cells of `source`.
-
-    `attrs["name"]` is a single file's name. `attrs["partial"]` lists the columns that some of a
-    folder's files lack.
-    """
-    if isinstance(source, pd.DataFrame):
-        return cells_of_frame(source, form)
-
-    def unit_columns(columns: list[str]) -> list[str]:
-        """These stay text, so that 007 is not 7."""
-        named = names.find(unit_column, columns) if unit_column else None
-        return names.usual("unit", columns) + ([named] if named else [])
-
-    path = Path(source).expanduser()
-    if path.is_dir():
-        return _read_folder(path, form, unit_columns)
-    table = read_cells(path, form, unit_columns)
-    table.attrs["name"] = path.stem
-    return table
+def data_row(table: pd.DataFrame, position: int, name_source: bool = False) -> str:
+    """Words that lead the user to the row at `position`."""
+    if FILE not in table:
+        return f"Data row {position + 1}" + (f" of {table.attrs['label']}" if name_source else "")
+    file = table[FILE].iloc[position]
+    number = (table[FILE].iloc[: position + 1] == file).sum()
+    return f"Data row {number} of {file} in {table.attrs['label']}"
 
 
-def _read_folder(folder: Path, form: FileFormat, text_columns: TextColumns) -> pd.DataFrame:
-    files = files_of(folder)
-    require(
-        len({file.stem for file in files}) == len(files),
-        f"{folder} has files that differ only in their endings. Keep one of each.",
-    )
-    tables: list[pd.DataFrame] = []
-    columns: list[str] = []
-    for file in files:
-        table = read_cells(file, form, text_columns)
-        earlier_spelling = {name: names.find(name, columns) or name for name in table.columns}
-        if len(set(earlier_spelling.values())) == len(earlier_spelling):
-            table = table.rename(columns=earlier_spelling)
-        columns += [name for name in table.columns if name not in columns]
-        tables.append(table.assign(**{FILE: file.stem}))
-        require_size(sum(part.size for part in tables), folder)
-    decimal_marks = {table.attrs["decimal"] for table in tables} - {None}
-    joined = pd.concat(tables, ignore_index=True)
-    joined.attrs = {
-        "decimal": decimal_marks.pop() if len(decimal_marks) == 1 else None,
-        "partial": [name for name in columns if not all(name in table for table in tables)],
-    }
-    return joined
+def unit_text(schema: Schema) -> TextColumns:
+    """The columns that may name units or tags stay as they were typed, so that 007 is not 7."""
+
+    def chosen(columns: list[str]) -> list[str]:
+        named = [
+            names.find(name, columns) for name in (*schema.unit_columns, schema.tag_column or "")
+        ]
+        return [*names.usual("unit", columns), *filter(None, named)]
+
+    return chosen
+
+
+def require_rows(table: pd.DataFrame) -> None:
+    """Refuse a table that has only a header."""
+    require(len(table), f"There are no rows in {table.attrs['label']}.")
+
+
+def _kind_of(file: File) -> type[ParquetPart | WorkbookPart | TextPart]:
+    if file.suffix in PARQUET:
+        return ParquetPart
+    is_workbook = file.suffix in EXCEL or (not file.is_packed and zipfile.is_zipfile(file.path))
+    return WorkbookPart if is_workbook else TextPart
+
+
+def _partitions(name: PurePosixPath) -> dict[str, str | None]:
+    pairs = [unquote(folder).split("=", 1) for folder in name.parent.parts if "=" in folder]
+    return {key: None if value == NO_PARTITION else value for key, value in pairs}

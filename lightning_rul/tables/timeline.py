@@ -1,20 +1,32 @@
 """A table's rows in order: by unit, and then by time."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from lightning_rul.errors import UserError, require
-from lightning_rul.fleet.duplicates import refuse_repeated_times, sorted_distinct_rows
+from lightning_rul.fleet.duplicates import sorted_distinct_rows
+from lightning_rul.tables.repeats import refuse_repeats
 from lightning_rul.tables.schema import ROW_ORDER, SECONDS, Schema
-from lightning_rul.tables.sources import FILE
-from lightning_rul.tables.units import content_columns, read_units
+from lightning_rul.tables.sources import FILE, UNIT
+from lightning_rul.tables.units import NEAR_THE_START, content_columns, read_units, refuse_missing
 from lightning_rul.tables.values import is_dates, to_dates, to_flags, to_numbers
 
 # The fewest rows in a life whose time starts again. Shuffled rows also rise for a while, by chance.
 LEAST_LIFE_ROWS = 8
 LEAST_LIFE_ROWS_IF_TIMES_REPEAT = 3
+
+
+class Renewals(NamedTuple):
+    """The failures and overhauls of separate tables, on a timeline of N rows."""
+
+    time: np.ndarray  # [N] of the event that ends a life after this row; NaN without one
+    is_failure: np.ndarray  # [N]
+    birth: np.ndarray  # [units] the time of the last event before the first row; NaN without one
 
 
 @dataclass(frozen=True)
@@ -24,11 +36,27 @@ class Timeline:
     table: pd.DataFrame
     rows: np.ndarray  # [N] positions in the table
     unit: np.ndarray  # [N] indices into `units`
-    units: list[str]
+    units: list[str]  # a machine's name comes once for each component that has its own lives
     time: np.ndarray  # [N] float64; dates count in the schema's `time_unit`
     starts: np.ndarray  # [N] True where a unit begins, or its time starts again
-    unit_column: str | None
+    unit_column: str | None  # None unless one column alone names the units
     time_column: str | None  # None for the order of the rows
+    zero: pd.Timestamp | None  # the moment at which a time in dates is 0
+    has_dates_alone: bool  # and no times of day
+    renewals: Renewals | None = None
+
+    @cached_property
+    def step(self) -> float:
+        """The usual time from a row to the next."""
+        steps = np.diff(self.time)[~self.starts[1:]]
+        return float(np.median(steps)) if len(steps) else 1.0
+
+    def with_columns(self, columns: Mapping[str, np.ndarray | pd.Series]) -> "Timeline":
+        """This timeline with more `columns` [N] in its table."""
+        if not columns:
+            return self
+        table = self.table.take(self.rows).reset_index(drop=True).assign(**columns)
+        return replace(self, table=table, rows=np.arange(len(table)))
 
     @property
     def is_latest(self) -> np.ndarray:
@@ -46,7 +74,7 @@ class Timeline:
     def unit_as_given(self, rows: np.ndarray) -> np.ndarray:
         """The unit of `rows` as the user gave it: a DataFrame's numbers stay numbers."""
         column = self.table.get(self.unit_column)
-        if column is not None and pd.api.types.is_integer_dtype(column) and FILE not in self.table:
+        if column is not None and pd.api.types.is_integer_dtype(column):
             return column.to_numpy()[self.rows[rows]]
         return np.array(self.units, dtype=object)[self.unit[rows]]
 
@@ -58,29 +86,48 @@ class Timeline:
 
     def place(self, row: int) -> str:
         """Words that lead the user to `row`."""
-        return f"unit {self.units[self.unit[row]]} at time {self.time_as_given(np.array([row]))[0]}"
+        time = self.time_as_given(np.array([row]))[0]
+        file = f" in {self.table[FILE].iloc[self.rows[row]]}" if FILE in self.table else ""
+        return f"unit {self.units[self.unit[row]]} at time {time}{file}"
 
 
 def read_timeline(table: pd.DataFrame, schema: Schema) -> Timeline:
     """Sort the rows by the schema's unit and time columns, and drop exact copies."""
     time_column = None if is_row_order(schema.time_column, table) else schema.time_column
+    dates = None
     if time_column is None:
-        unit, units = read_units(table, schema.unit_column, time=None)
+        unit, units = read_units(table, schema.unit_columns, time=None)
         time = pd.Series(unit).groupby(unit).cumcount().to_numpy(float) + 1
     else:
-        time = _read_times(table, time_column, schema)
-        unit, units = read_units(table, schema.unit_column, time)
+        time, dates = read_times(table, time_column, schema)
+        unit, units = read_units(table, schema.unit_columns, time)
 
     rows = sorted_distinct_rows(unit, time, lambda rows: table.iloc[rows][content_columns(table)])
     restarts = np.zeros(len(rows), bool)
     if schema.time_is_age is not False:
         rows, restarts = _order_restarted_lives(rows, unit, time)
     starts = restarts | (np.diff(unit[rows], prepend=-1) != 0)
+    has_one_name = len(schema.unit_columns) == 1 and FILE not in table and UNIT not in table
     timeline = Timeline(
-        table, rows, unit[rows], units, time[rows], starts, schema.unit_column, time_column
+        table=table,
+        rows=rows,
+        unit=unit[rows],
+        units=units,
+        time=time[rows],
+        starts=starts,
+        unit_column=schema.unit_columns[0] if has_one_name else None,
+        time_column=time_column,
+        zero=None if dates is None else dates.min(),
+        has_dates_alone=dates is not None and not schema.resample and _are_whole_days(dates),
     )
-    refuse_repeated_times(starts.cumsum(), timeline.time, timeline.place)
+    refuse_repeats(table, rows, starts, timeline.time, timeline.place, schema)
     return timeline
+
+
+def first_and_last(starts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The first and the last row of each stretch that `starts` [N] marks."""
+    first = np.flatnonzero(starts)
+    return first, np.append(first[1:], len(starts)) - 1
 
 
 def is_row_order(time_column: str | None, table: pd.DataFrame) -> bool:
@@ -94,8 +141,12 @@ def seconds_since_first(column: pd.Series, day_first: bool | None) -> np.ndarray
     return (dates - dates.min()).dt.total_seconds().to_numpy(float)
 
 
-def _read_times(table: pd.DataFrame, name: str, schema: Schema) -> np.ndarray:
+def read_times(
+    table: pd.DataFrame, name: str, schema: Schema
+) -> tuple[np.ndarray, pd.Series | None]:
+    """The column `name` as numbers, and also as dates if it holds such."""
     column = table[name]
+    dates = None
     is_durations = pd.api.types.is_timedelta64_dtype(column)
     if is_durations or is_dates(column):
         if not is_durations and schema.time_is_age:
@@ -105,7 +156,8 @@ def _read_times(table: pd.DataFrame, name: str, schema: Schema) -> np.ndarray:
         if is_durations:
             seconds = column.dt.total_seconds().to_numpy(float)
         else:
-            seconds = seconds_since_first(column, schema.day_first)
+            dates, _ = to_dates(column, schema.day_first)
+            seconds = seconds_since_first(dates, day_first=None)
         time = seconds / SECONDS[schema.time_unit]
     else:
         require(
@@ -114,15 +166,12 @@ def _read_times(table: pd.DataFrame, name: str, schema: Schema) -> np.ndarray:
         )
         time = to_numbers(column, table.attrs["decimal"])
 
-    missing = np.isnan(time)
-    if missing.any():
-        cell = column.iloc[missing.argmax()]
-        found = "nothing" if pd.isna(cell) else repr(str(cell))
-        raise UserError(
-            f"Data row {missing.argmax() + 1} has {found} in the time column {name}. "
-            "Mend or remove it."
-        )
-    return time
+    refuse_missing(table, name, np.isnan(time), "the time column")
+    return time, dates
+
+
+def _are_whole_days(dates: pd.Series) -> bool:
+    return bool((dates == dates.dt.floor("D")).all())
 
 
 def _order_restarted_lives(
@@ -144,7 +193,7 @@ def _order_restarted_lives(
         times_repeat = len(np.unique(times)) < len(times)
         least_rows = LEAST_LIFE_ROWS_IF_TIMES_REPEAT if times_repeat else LEAST_LIFE_ROWS
         long_enough = np.diff([*first_rows, len(times)]).min() >= least_rows
-        start_alike = np.ptp(times[first_rows]) <= 0.05 * np.ptp(times)
+        start_alike = np.ptp(times[first_rows]) <= NEAR_THE_START * np.ptp(times)
         if long_enough and start_alike:
             rows[start:stop] = as_in_file
             restarts[start + first_rows[1:]] = True

@@ -7,8 +7,15 @@ import pandas as pd
 
 from lightning_rul.errors import UserError, require
 from lightning_rul.tables import names
-from lightning_rul.tables.sources import FILE, columns_of
+from lightning_rul.tables.origins import origins_of, without_dates
+from lightning_rul.tables.sources import FILE, UNIT, columns_of, data_row
 from lightning_rul.tables.values import to_text
+
+NEAR_THE_START = 0.05  # of all times, within which one starts again
+NO_HISTORY = (
+    "A table with one row for each machine is a list of lifetimes, and shows nothing of how they "
+    "wear. Give each machine's readings over time, and this table as --data.attributes."
+)
 
 
 class Units(NamedTuple):
@@ -18,108 +25,152 @@ class Units(NamedTuple):
     names: list[str]  # in their natural order
 
 
-def read_units(table: pd.DataFrame, column: str | None, time: np.ndarray | None) -> Units:
-    """The units by `column`, else by file, else by where the `time` starts again."""
-    if column:
-        unit = _named_units(table, column, time)
-    elif FILE in table:
-        unit = table[FILE]
-    else:
+def read_units(table: pd.DataFrame, columns: list[str], time: np.ndarray | None) -> Units:
+    """The units by their `columns` and files, or else by where the `time` starts again."""
+    columns = [UNIT] if UNIT in table else columns
+    unit = unit_names(table, columns) if columns else None
+    if FILE in table:
+        origin = table[FILE].map(_origins(table, unit, time))
+        unit = with_origins(origin, unit, table.attrs["name"])
+    elif unit is None:
         unit = _unnamed_units(table, time)
     codes, found = pd.factorize(unit.to_numpy())
     with_one_row = found[np.bincount(codes) == 1]
     if totals := names.usual("summary", with_one_row):
-        row = (unit == totals[0]).argmax()
-        raise UserError(f"Data row {row + 1}, {totals[0]}, sums up the others. Remove it.")
+        row = data_row(table, int((unit == totals[0]).argmax()))
+        raise UserError(f"{row}, {totals[0]}, sums up the others. Remove it.")
     order = sorted(range(len(found)), key=lambda index: names.natural(found[index]))
     return Units(np.argsort(order)[codes], found[order].tolist())
 
 
+def unit_names(table: pd.DataFrame, columns: list[str]) -> pd.Series:
+    """Each row's unit, like "north/P1" if several `columns` name it."""
+    parts = [to_text(table[column]) for column in columns]
+    for column, part in zip(columns, parts, strict=True):
+        refuse_missing(table, column, pd.isna(part.to_numpy()), "the unit column")
+    return joined_names(parts)
+
+
+def joined_names(parts: list[pd.Series]) -> pd.Series:
+    """The `parts` of each name with slashes between them, and None where one is missing."""
+    if len(parts) == 1:
+        return parts[0]
+    codes, distinct = pd.MultiIndex.from_arrays([part.fillna("") for part in parts]).factorize()
+    joined = pd.Series(["/".join(each) if all(each) else None for each in distinct], dtype=object)
+    twice = joined[joined.duplicated()].dropna()
+    require(
+        twice.empty, f"Two units would both be called {twice.max()}. Take / out of their names."
+    )
+    return pd.Series(joined.to_numpy()[codes], parts[0].index, dtype=object)
+
+
+def with_origins(origin: pd.Series, unit: pd.Series | None, folder: str) -> pd.Series:
+    """The names of units, with what their files add. Without either, it is the `folder`'s."""
+    origin = origin.astype(object)
+    if unit is None:
+        return origin.replace("", folder)
+    if (origin == "").all():
+        return unit
+    return joined_names([origin.replace("", folder), unit])
+
+
+def refuse_missing(table: pd.DataFrame, column: str, missing: np.ndarray, role: str) -> None:
+    """Refuse the rows that are `missing` a usable cell in `column`, which has that `role`."""
+    if not missing.any():
+        return
+    if file := table.attrs.get("partial", {}).get(column):
+        other = table[FILE][~missing].iloc[0] if not missing.all() else "another file"
+        raise UserError(
+            f"{file} lacks {role} {column}, which {other} has. If one of them is another kind of "
+            "table, or repeats the other files, move it out of the folder."
+        )
+    row = int(missing.argmax())
+    cell = table[column].iloc[row]
+    found = "nothing" if pd.isna(cell) or not str(cell).strip() else repr(str(cell))
+    raise UserError(f"{data_row(table, row)} has {found} in {role} {column}. Mend or remove it.")
+
+
 def content_columns(table: pd.DataFrame) -> list[str]:
     """The columns in which two copies of a row agree."""
-    return [name for name in columns_of(table) if not names.is_unnamed(name)]
+    partitions = table.attrs.get("partitions", ())
+    of_files = [name for name in partitions if names.is_usual("calendar", name)]
+    return [
+        name for name in columns_of(table) if not names.is_unnamed(name) and name not in of_files
+    ]
 
 
-def _named_units(table: pd.DataFrame, column: str, time: np.ndarray | None) -> pd.Series:
-    unit = to_text(table[column])
-    missing = pd.isna(unit.to_numpy())
-    if missing.any():
-        raise UserError(
-            f"Data row {missing.argmax() + 1} has nothing in the unit column {column}. Fill it in."
-        )
-    return _told_apart_by_file(unit, table, time) if FILE in table else unit
-
-
-def _told_apart_by_file(unit: pd.Series, table: pd.DataFrame, time: np.ndarray | None) -> pd.Series:
-    """Names that start again in each file, each with its file's name before it.
-
-    Two records are of two machines only if they run side by side and differ. Exports of one
-    machine follow each other, or repeat its rows.
-    """
+def _origins(
+    table: pd.DataFrame, unit: pd.Series | None, time: np.ndarray | None
+) -> dict[str, str]:
     file = table[FILE]
-    rows = pd.DataFrame({"unit": unit, "file": file, "time": 0 if time is None else time})
-    spans = rows.groupby(["unit", "file"])["time"].agg(["min", "max"]).reset_index()
-    spans = spans.sort_values(["unit", "min"])
-    repeated = spans[spans["unit"].duplicated(keep=False)]
-    if repeated.empty:
-        return unit
-
-    before = repeated.groupby("unit")[["min", "max"]].shift()
-    overlap = np.minimum(repeated["max"], before["max"]) - repeated["min"]
-    shorter_span = np.minimum(repeated["max"] - repeated["min"], before["max"] - before["min"])
-    side_by_side = (overlap >= shorter_span / 2).any()
-
-    if time is None:
-        rows["time"] = file.groupby([unit, file]).cumcount()
-    in_an_earlier_file = rows.duplicated(["unit", "time"]) & ~rows.duplicated()
-    is_copy = table[content_columns(table)].duplicated()[in_an_earlier_file]
-    differ = is_copy.sum() <= len(is_copy) / 2
-
-    first = repeated.iloc[0]
-    second = repeated.iloc[1]
-    require(
-        side_by_side and differ,
-        f"Unit {first['unit']} is in the files {first['file']} and {second['file']}, at different "
-        "times or with the same rows. If that is one machine, join the files into one. "
-        "If not, give each machine its own name.",
-    )
-    return file.astype(object) + "/" + unit
+    rows = pd.DataFrame({"file": file, "unit": 0 if unit is None else pd.factorize(unit)[0]})
+    if time is None:  # only files that differ in their dates alone can then continue each other
+        rows["time"] = rows.groupby([file.map(without_dates), "unit"], observed=True).cumcount()
+        rows["content"] = np.arange(len(rows))
+    else:
+        rows["time"] = time
+        shared = rows.duplicated(["unit", "time"], keep=False) & (unit is not None)
+        cells = table.loc[shared, content_columns(table)]
+        rows["content"] = np.arange(len(rows), dtype=np.uint64)
+        rows.loc[shared, "content"] = pd.util.hash_pandas_object(cells, index=False)
+    return origins_of(file.unique(), rows, has_names=unit is not None)
 
 
 def _unnamed_units(table: pd.DataFrame, time: np.ndarray | None) -> pd.Series:
     """Without a unit column, a new unit begins where the time starts again."""
-    candidates = _possible_unit_columns(table, time)
+    candidates = possible_unit_columns(table, time)
     require(
         not candidates,
         "Which column names the unit? Give --data.unit_column, "
         f"perhaps {' or '.join(candidates[:3])}.",
     )
     if time is None or pd.Series(time).is_unique:
-        return pd.Series(table.attrs.get("name", "1"), table.index)
+        return pd.Series(table.attrs["name"], table.index)
     restarts = np.diff(time, prepend=time[0]) < 0
-    near_the_start = time[restarts] <= time.min() + 0.05 * np.ptp(time)
+    if not restarts.any():
+        return pd.Series(table.attrs["name"], table.index)
+    near_the_start = time[restarts] <= time.min() + NEAR_THE_START * np.ptp(time)
     require(
-        restarts.any() and near_the_start.all(),
-        "Times repeat, but no column names the unit. "
-        "Add such a column, or name it with --data.unit_column.",
+        near_the_start.all(),
+        "Times repeat, but no column names the unit. Add such a column, or name it with "
+        f"--data.unit_column. Or is each row another machine? {NO_HISTORY}",
     )
     return pd.Series(restarts.cumsum() + 1).astype(str)
 
 
-def _possible_unit_columns(table: pd.DataFrame, time: np.ndarray | None) -> list[str]:
-    labels = [name for name in table if _holds_labels(table[name])]
+def possible_unit_columns(table: pd.DataFrame, time: np.ndarray | None) -> list[str]:
+    """The columns by which the rows would fall into records."""
+    labels = [name for name in columns_of(table) if _holds_labels(table[name])]
     if time is None:
-        return labels
+        return [name for name in labels if _comes_in_turn(table[name])]
     rows = pd.DataFrame({"time": time})
     if rows["time"].is_unique:  # one machine, or several that were read at different moments
         labels = [name for name in labels if not pd.api.types.is_numeric_dtype(table[name])]
-    return [name for name in labels if rows.assign(unit=table[name]).duplicated().mean() < 0.01]
+    return [name for name in labels if _makes_records(rows.assign(unit=table[name].to_numpy()))]
+
+
+def _comes_in_turn(column: pd.Series) -> bool:
+    """Whether its values come one after another or in a fixed round, and not at random."""
+    codes = pd.Series(pd.factorize(column)[0])
+    turns = pd.DataFrame({"value": codes, "next": codes.shift(-1)}).dropna()
+    is_usual_next = turns.value_counts().groupby("value").max().sum() / len(turns)
+    return bool(is_usual_next > 0.8)
+
+
+def _makes_records(rows: pd.DataFrame) -> bool:
+    """Whether each unit's times differ, and either run one way or are evenly spaced."""
+    if rows.duplicated().mean() >= 0.01:
+        return False
+    as_given = rows.groupby("unit")["time"].diff().dropna()
+    in_order = rows.sort_values("time").groupby("unit")["time"].diff().dropna().round(6)
+    runs_one_way = max((as_given > 0).mean(), (as_given < 0).mean()) > 0.9
+    return bool(runs_one_way or in_order.value_counts(normalize=True).max() > 0.7)
 
 
 def _holds_labels(column: pd.Series) -> bool:
     """Whether it is text or whole numbers, with several rows for each value, and no counter."""
     name = str(column.name)
-    if names.is_usual("time", name) or names.is_usual("rul", name):
+    if any(names.is_usual(role, name) for role in ("time", "rul", "failed", "censored")):
         return False
     if pd.api.types.is_float_dtype(column) and (column.dropna() % 1 != 0).any():
         return False

@@ -28,6 +28,7 @@ MISSING = [
 ]
 YES = {"1", "true", "yes", "y", "x", "failed", "fail", "failure", "broken"}
 NO = {"0", "false", "no", "n", "running", "ok", "censored", "normal"}
+NO |= {"none", "healthy", "good", "no failure", "no fault"}  # beside codes of failures
 DATE = "|".join(
     [
         r"\d{4}[-/.]\d\d?[-/.]\d\d?(?!\d)",  # 2024-01-31
@@ -55,8 +56,16 @@ def _cell_text(cell: object) -> str | None:
 
 def to_categories(column: pd.Series) -> pd.Series:
     """The cells as text without letter case, and NaN where they are missing."""
-    text = to_text(column)
-    return text.mask(text.isin(MISSING)).str.normalize("NFKC").str.casefold()
+    codes, values = pd.factorize(column, use_na_sentinel=False)
+    text = to_text(pd.Series(values))
+    words = text.mask(text.isin(MISSING)).map(_folded, na_action="ignore")
+    return pd.Series(
+        words.to_numpy(object)[codes], index=column.index, name=column.name, dtype=object
+    )
+
+
+def _folded(text: str) -> str:
+    return unicodedata.normalize("NFKC", text).casefold()
 
 
 def decimal_mark(cells: Iterable[str]) -> str | None:
@@ -128,7 +137,7 @@ def is_dates(column: pd.Series) -> bool:
     if pd.api.types.is_numeric_dtype(column):
         in_range = 19_700_101 <= column.min() <= column.max() <= 21_001_231
         return bool(in_range and _compact_dates(column).notna().all())
-    sample = column.dropna()[:100].astype(str)
+    sample = column.dropna().iloc[:100].astype(str)
     return sum(bool(re.match(DATE, cell.strip())) for cell in sample) > len(sample) / 2
 
 
@@ -193,7 +202,8 @@ def _compact_dates(column: pd.Series) -> pd.Series:
 
 def to_flags(column: pd.Series, any_word: bool = False) -> np.ndarray:
     """The cells as booleans, False where empty. With `any_word`, a word that is no flag is True."""
-    text = to_text(column).str.casefold()
+    codes, values = pd.factorize(column, use_na_sentinel=False)
+    text = to_categories(pd.Series(values))
     flags = text.notna() & ~text.isin(NO)
     unknown = text[flags & ~text.isin(YES)]
     if len(unknown) and not any_word:
@@ -201,4 +211,4 @@ def to_flags(column: pd.Series, any_word: bool = False) -> np.ndarray:
             f"The column {column.name} must hold 1 or 0 (or true, false, yes, no), "
             f"not {unknown.iloc[0]}."
         )
-    return flags.to_numpy()
+    return flags.to_numpy()[codes]

@@ -9,10 +9,11 @@ import pandas as pd
 from lightning_rul.errors import UserError
 from lightning_rul.fleet import Fleet
 from lightning_rul.tables import names
+from lightning_rul.tables.condition import comparisons_in
 from lightning_rul.tables.infer.leaks import LeakFinder
 from lightning_rul.tables.infer.reasons import LeftOut, Reason
-from lightning_rul.tables.limits import Limit
 from lightning_rul.tables.read import Records
+from lightning_rul.tables.schema import COMPONENT
 from lightning_rul.tables.sources import columns_of
 from lightning_rul.tables.timeline import Timeline
 from lightning_rul.tables.values import is_dates, to_categories
@@ -56,13 +57,18 @@ def choose_columns(
     asked_for = named_sensors + named_settings
     setting_columns = names.usual("setting", present) if settings is None else named_settings
     # The reading that defines failure follows the RUL by right.
-    limited = schema.failed_when and names.need(Limit.parse(schema.failed_when).column, present)
+    limited = [names.need(each.column, present) for each in comparisons_in(schema.failed_when)]
     leaks = LeakFinder(fleet)
 
     columns = Columns()
     candidates = set(present) - schema.role_columns
+    if len(schema.components) > 1:  # nothing else tells one machine's components apart
+        columns.categories[COMPONENT] = schema.components
+        columns.kept.append(COMPONENT)
+        columns.sensors.append(COMPONENT)
+        candidates.remove(COMPONENT)
     for name in sorted(candidates, key=lambda name: names.natural(names.key(name))):
-        verdict = _judge(timeline, name, rows, None if name == limited else leaks)
+        verdict = _judge(timeline, name, rows, None if name in limited else leaks)
         if verdict.constant is not None:
             columns.constants[name] = verdict.constant
         if sensors is not None and name not in named_sensors + setting_columns:
@@ -87,7 +93,8 @@ def _with_name_in_view(by_values: LeftOut | None, name: str, asked_for: bool) ->
         return LeftOut(Reason.NAMED_AS_RUL)
     if by_values and not (asked_for and by_values.reason is Reason.MAY_LEAK):
         return by_values
-    return LeftOut(Reason.NAMED_AS_FAILURE) if names.is_usual("failed", name) else None
+    is_label = any(names.is_usual(role, name) for role in ("failed", "censored", "censoring"))
+    return LeftOut(Reason.NAMED_AS_FAILURE) if is_label else None
 
 
 def _refuse_unusable(columns: Columns, asked_for: list[str]) -> None:
@@ -102,8 +109,10 @@ def _refuse_unusable(columns: Columns, asked_for: list[str]) -> None:
 
 def _judge(timeline: Timeline, name: str, rows: np.ndarray, leaks: LeakFinder | None) -> Verdict:
     column = timeline.table[name]
-    if name in timeline.table.attrs.get("partial", ()):
-        return Verdict(LeftOut(Reason.NOT_IN_ALL_FILES))
+    if file := timeline.table.attrs.get("partial", {}).get(name):
+        return Verdict(LeftOut(Reason.NOT_IN_ALL_FILES, file=file))
+    if name in timeline.table.attrs["partitions"] and names.is_usual("calendar", name):
+        return Verdict(LeftOut(Reason.DATES))
     if not pd.api.types.is_numeric_dtype(column) and is_dates(column):
         return Verdict(LeftOut(Reason.DATES))
     values, categories = _numbers_or_categories(timeline, name, rows)
@@ -120,8 +129,11 @@ def _judge(timeline: Timeline, name: str, rows: np.ndarray, leaks: LeakFinder | 
         return Verdict(LeftOut(Reason.ROW_NUMBERS))
     if names.is_unnamed(name):
         return Verdict(LeftOut(Reason.UNNAMED))
-    if len(categories) == len(timeline.units) > 2:
-        pairs = pd.DataFrame({"unit": timeline.unit[rows], "value": values}).drop_duplicates()
+    if len(categories) == len(set(timeline.units)) > 2:
+        machine = pd.factorize(pd.Series(timeline.units))[0]
+        pairs = pd.DataFrame(
+            {"unit": machine[timeline.unit[rows]], "value": values}
+        ).drop_duplicates()
         if len(pairs) == len(categories):
             return Verdict(LeftOut(Reason.UNIT_NAMES))
     return Verdict(None, categories)

@@ -180,8 +180,8 @@ class LeakFinder:
         at_start = np.nan_to_num(values[self.first], nan=np.inf)
         of_failed = set(at_start[self.failed])
         of_running = set(at_start[~self.failed])
-        several_run = (~self.failed).sum() > 1
-        return bool(several_run and len(of_running) == 1 and of_failed.isdisjoint(of_running))
+        can_tell = self.failed.any() and (~self.failed).sum() > 1
+        return bool(can_tell and len(of_running) == 1 and of_failed.isdisjoint(of_running))
 
 
 def _classes_divide(answer: pd.Series, classes: pd.Series) -> bool:

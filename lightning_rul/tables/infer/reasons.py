@@ -8,7 +8,7 @@ class Reason(Enum):
     """Each reason, with its text."""
 
     NOT_LISTED = "it is not among data.sensors"
-    NOT_IN_ALL_FILES = "some of the files lack it"
+    NOT_IN_ALL_FILES = "some of the files lack it, such as {file}"
     DATES = "it holds dates"
     FREE_TEXT = "it is text with {count:,} different values, such as {example!r}"
     EMPTY = "it is empty"

@@ -1,0 +1,72 @@
+"""What a failed column marks, and flags that are likely a mistake."""
+
+import re
+
+import numpy as np
+import pandas as pd
+
+from lightning_rul.errors import UserError, require
+from lightning_rul.tables import names
+from lightning_rul.tables.schema import Flags
+from lightning_rul.tables.timeline import Timeline, first_and_last
+from lightning_rul.tables.values import NO, YES, to_categories, to_flags
+
+PLAIN = {"0", "1", "true", "false", "yes", "no", "y", "n", "x"}
+NO_FAILURE = (
+    r"warn.*|alarm|alert|degrad.*|critical|worn|idle|stand ?by|off|on|stop.*|paused|planned.*"
+    r"|maint.*|serv.*|repair.*|overhaul.*|recover.*|inspect.*|active|operat.*|working|unknown"
+)
+RARE = 0.25  # of the rows, up to which codes mark events
+
+
+def meaning_of(timeline: Timeline, column: str, given: Flags) -> Flags:
+    """Whether `column` has flags of failures, their codes, or flags of the units that still run."""
+    cells = pd.Series(to_categories(timeline.table[column]).to_numpy()[timeline.rows])
+    values = set(cells.dropna().unique())
+    if given == "censored" or (values <= PLAIN and names.is_usual("censored", column)):
+        return "censored"
+    require(
+        not (values <= PLAIN and names.is_usual("censoring", column)),
+        f"In a column called {column}, 1 may mean a failure or a unit that still runs. Give "
+        f"--data.failed_when '{column} == 1' for the first, or --data.censored_column {column}.",
+    )
+    if values <= YES | NO:
+        _refuse_inverted(timeline, column)
+        return "failures"
+    _refuse_states(cells, timeline, column)
+    return "codes"
+
+
+def _refuse_inverted(timeline: Timeline, column: str) -> None:
+    flags = timeline.flags(column)
+    first, _ = first_and_last(timeline.starts)
+    changes = np.logical_or.reduceat(flags, first) & ~np.logical_and.reduceat(flags, first)
+    most_start_set = flags[first][changes].sum() > changes.sum() / 2
+    if most_start_set and flags.mean() >= 0.5:
+        raise UserError(
+            f"Most units start with {column} set, and it clears later. It must be 1 at a failure: "
+            f"swap its values, or give --data.censored_column {column} in its place."
+        )
+
+
+def _refuse_states(cells: pd.Series, timeline: Timeline, column: str) -> None:
+    """Codes each say how a unit failed. States follow one another, and only some are failures."""
+    flagged = to_flags(cells, any_word=True)
+    codes = cells[flagged]
+    goes_on = flagged & np.append(False, flagged[:-1]) & ~timeline.starts
+    changes = goes_on & (cells != cells.shift())
+    is_sequence = changes.sum() > 0.1 * (flagged & ~goes_on).sum()
+    is_outcome = cells.fillna("").groupby(timeline.unit).nunique().max() == 1
+    are_words = np.isnan(pd.to_numeric(codes.unique(), errors="coerce")).all()
+    # In numbers without any 0, one of them stands for the units that still run.
+    are_events = (are_words or not flagged.all()) if is_outcome else flagged.mean() <= RARE
+    names_a_state = any(re.fullmatch(NO_FAILURE, code) for code in codes.unique())
+    if is_sequence or names_a_state or not are_events:
+        shown = cells.value_counts().index[:8].tolist()
+        last = cells[timeline.is_latest & flagged].mode().tolist() or codes.mode().tolist()
+        value = last[0] if re.fullmatch(r"[-\d.]+", last[0]) else f'"{last[0]}"'
+        raise UserError(
+            f"The column {column} must hold 1 or 0, or a code at each failure, but it has "
+            f"{', '.join(shown)}. Say which of them are failures, as in "
+            f"--data.failed_when '{column} == {value}'."
+        )

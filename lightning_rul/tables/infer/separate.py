@@ -1,0 +1,184 @@
+"""Which columns of a separate table say where, when and what, and why none of its rows match."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import NamedTuple
+
+import pandas as pd
+
+from lightning_rul.errors import UserError, require
+from lightning_rul.tables import names
+from lightning_rul.tables.joins import OF_OTHER_COMPONENTS, OF_OTHER_UNITS, OTHER_ALARMS
+from lightning_rul.tables.renewals import events_in
+from lightning_rul.tables.schema import KeyColumns, Schema
+from lightning_rul.tables.separate import Matches, located, marks_an_event
+from lightning_rul.tables.sources import columns_of
+from lightning_rul.tables.timeline import Timeline
+from lightning_rul.tables.values import YES, is_dates, to_text
+
+MOST_ALARMS = 20  # kinds. The rarer ones are counted together.
+MOST_COMPONENTS = 50
+KNOWN_BIRTHS = 0.75  # of the units, from which the model goes by their ages
+
+
+class Named(NamedTuple):
+    """The names that the user gave for the columns of the separate tables, whichever has them."""
+
+    unit: list[str]
+    time: list[str]
+    kind: list[str]
+
+
+def with_separate_tables(
+    schema: Schema,
+    tables: Mapping[str, pd.DataFrame],
+    timeline: Timeline,
+    named: Named,
+    by_component: bool,
+) -> Schema:
+    """`schema` with the columns of the `tables`, and the kinds of events in them."""
+    present = [name for table in tables.values() for name in columns_of(table)]
+    for name in (*named.unit, *named.time, *named.kind):
+        names.need(name, present)
+    joined = {}
+    for option, table in tables.items():
+        unit = _unit_columns(table, timeline, schema, named.unit)
+        others = [name for name in columns_of(table) if name not in unit]
+        # An attribute has a time only if it changes.
+        is_timed = option != "attributes" or table.drop_duplicates().duplicated(unit).any()
+        time = _time_column(table, others, schema, named.time, option) if is_timed else None
+        has_kinds = option == "events" or (by_component and option != "attributes")
+        others = [name for name in others if name != time and not names.is_unnamed(name)]
+        kind = _kind_column(table, others, named.kind) if has_kinds else None
+        joined[option] = KeyColumns(unit=unit, time=time, kind=kind)
+    schema = replace(schema, joined=joined)
+    if "events" in tables:
+        schema = replace(schema, alarms=_alarms(tables["events"], timeline, schema))
+    if by_component:
+        schema = replace(schema, components=_components(tables, timeline, schema))
+    return schema
+
+
+def knows_ages(timeline: Timeline) -> bool:
+    """Whether most units have a failure or an overhaul before their first row."""
+    births = timeline.renewals.birth if timeline.renewals else [None]
+    return bool(pd.notna(births).mean() >= KNOWN_BIRTHS)
+
+
+def refuse_unmatched(
+    matches: Matches, table: pd.DataFrame, keys: KeyColumns, timeline: Timeline, schema: Schema
+) -> None:
+    """Refuse a table of which no row was used, with the likely cause."""
+    if matches.used:
+        return
+    cause = "It has no rows."
+    if matches.unused.get(OF_OTHER_COMPONENTS):
+        kinds = _examples(to_text(table[keys["kind"]]))
+        cause = (
+            f"Its column {keys['kind']} has {kinds}, but the components that fail are "
+            f"{_examples(schema.components)}. Name their column with --data.event_kind_column."
+        )
+    elif 0 < len(table) == matches.unused[OF_OTHER_UNITS]:
+        cause = (
+            f"Its units, in {' and '.join(keys['unit'])}, are like "
+            f"{_examples(to_text(table[keys['unit'][-1]]))}, but those of the readings are like "
+            f"{_examples(timeline.units)}. Name them alike, or give --data.event_unit_column."
+        )
+    elif len(table) and keys["time"]:
+        ends = timeline.time_as_given(pd.Series(timeline.time).agg(["idxmin", "idxmax"]).to_numpy())
+        cause = (
+            f"Its times are like {_examples(to_text(table[keys['time']]))}, but the readings run "
+            f"from {pd.Series(ends)[0]} to {pd.Series(ends)[1]}. Check the years, the order of day "
+            "and month, and the unit of time."
+        )
+    raise UserError(f"No row of {matches.label} matches the readings. {cause}")
+
+
+def _examples(values: pd.Series | list[str]) -> str:
+    return ", ".join(pd.Series(values).dropna().unique()[:3])
+
+
+def _named_in(given: list[str], columns: list[str]) -> list[str]:
+    return [found for name in given if (found := names.find(name, columns))]
+
+
+def _unit_columns(
+    table: pd.DataFrame, timeline: Timeline, schema: Schema, given: list[str]
+) -> list[str]:
+    columns = columns_of(table)
+    if found := _named_in(given, columns):
+        return found
+    same = _named_in(schema.unit_columns, columns)
+    if len(schema.unit_columns) == len(same) > 1:
+        return same
+    # The "id" of a work order is not that of a machine.
+    shared = {name: to_text(table[name]).isin(timeline.units).mean() for name in columns}
+    has_own_names = not all(unit.isdigit() for unit in timeline.units)
+    usual = sorted(names.usual("unit", columns), key=lambda name: names.key(name) == "id")
+    candidates = [*same, *usual] + (columns if has_own_names else [])
+    candidates = [name for name in candidates if shared[name] > 0] or [*same, *usual]
+    require(
+        candidates or len(timeline.units) == 1,
+        f"Which column of {table.attrs['label']} names the unit? Give --data.event_unit_column. "
+        f"It has {', '.join(columns)}, and the units are like {_examples(timeline.units)}.",
+    )
+    return candidates[:1]
+
+
+def _time_column(
+    table: pd.DataFrame, columns: list[str], schema: Schema, given: list[str], option: str
+) -> str | None:
+    dates = [name for name in columns if is_dates(table[name])]
+    usual = names.usual("time", columns)
+    if schema.time_unit and not schema.time_is_age:
+        candidates = [name for name in usual if name in dates] or dates or usual
+    else:
+        candidates = [name for name in usual if name not in dates] or usual or dates
+    found = _named_in(given, columns) or _named_in([str(schema.time_column)], columns) or candidates
+    if len(found) == 1 or (option == "attributes" and not found):
+        return next(iter(found), None)
+    raise UserError(
+        f"Which column of {table.attrs['label']} says when it happened? Give "
+        f"--data.event_time_column, one of {', '.join(found or columns)}."
+    )
+
+
+def _kind_column(table: pd.DataFrame, columns: list[str], given: list[str]) -> str | None:
+    found = _named_in(given, columns) or names.usual("kind", columns) or columns
+    require(
+        len(found) < 2,
+        f"Which column of {table.attrs['label']} has the kind of event, or the component? Give "
+        f"--data.event_kind_column, one of {', '.join(found)}.",
+    )
+    return next(iter(found), None)
+
+
+def _alarms(table: pd.DataFrame, timeline: Timeline, schema: Schema) -> list[str]:
+    events = located(table, schema.joined["events"], timeline, schema)
+    kinds = events["kind"][(events["unit"] >= 0) & (events["time"] <= timeline.time.max())]
+    counts = kinds.value_counts().sort_index().sort_values(ascending=False, kind="stable")
+    has_others = len(counts) > MOST_ALARMS or kinds.isna().any()
+    return sorted(counts.index[:MOST_ALARMS]) + [OTHER_ALARMS] * int(has_others)
+
+
+def _components(
+    tables: Mapping[str, pd.DataFrame], timeline: Timeline, schema: Schema
+) -> list[str]:
+    kinds = pd.Series([], dtype=object)
+    if "failures" in tables:
+        failures = located(tables["failures"], schema.joined["failures"], timeline, schema)
+        kinds = failures["kind"][marks_an_event(tables["failures"])]
+    elif schema.failed_column:
+        kinds = events_in(timeline, schema.failed_column, are_failures=True)["kind"]
+    components = sorted(kinds.dropna().unique(), key=names.natural)
+    require(
+        components and not YES.issuperset(components),
+        "data.by_component needs to know what failed: give --data.failures with a column for the "
+        "component, or a --data.failed_column that names it.",
+    )
+    require(
+        len(components) <= MOST_COMPONENTS,
+        f"The failures are of {len(components):,} kinds, such as {_examples(components)}. That is "
+        "too many for components. Name their column with --data.event_kind_column.",
+    )
+    return components

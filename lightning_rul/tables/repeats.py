@@ -1,0 +1,71 @@
+"""Why a table has several different rows for one unit and time."""
+
+from collections.abc import Callable
+
+import numpy as np
+import pandas as pd
+
+from lightning_rul.errors import UserError
+from lightning_rul.fleet.duplicates import refuse_repeated_times
+from lightning_rul.tables import names
+from lightning_rul.tables.schema import Schema
+from lightning_rul.tables.units import content_columns
+from lightning_rul.tables.values import is_dates
+
+COMMON = 0.2  # of the rows. Fewer repeats are slips, and more are the table's shape.
+SAMPLE_ROWS = 20_000
+
+
+def refuse_repeats(
+    table: pd.DataFrame,
+    rows: np.ndarray,
+    starts: np.ndarray,
+    time: np.ndarray,
+    place: Callable[[int], str],
+    schema: Schema,
+) -> None:
+    """Refuse the `rows` of `table`, sorted as on a timeline, if two share a life and a time."""
+    is_new = starts | (np.diff(time, prepend=np.nan) != 0)
+    if (~is_new).mean() < COMMON:
+        refuse_repeated_times(starts.cumsum(), time, place)
+        return
+    cells = table.take(rows[:SAMPLE_ROWS])[content_columns(table)]
+    moment = is_new.cumsum()[:SAMPLE_ROWS]
+    found = (
+        f"There are about {len(time) / is_new.sum():.3g} different rows for each "
+        f"{schema.time_column}, as for {place(int(is_new.argmin()))}."
+    )
+    if is_new.sum() == starts.sum():
+        raise UserError(
+            f"The column {schema.time_column} never changes within a unit, so it is not the time. "
+            "Name that with --data.time_column."
+        )
+    raise UserError(" ".join([found, *_ways_on(cells, moment, schema)]))
+
+
+def _ways_on(cells: pd.DataFrame, moment: np.ndarray, schema: Schema) -> list[str]:
+    others = [name for name in cells if name not in (*schema.unit_columns, schema.time_column)]
+    telling = [
+        name
+        for name in others
+        if not pd.DataFrame({"moment": moment, "cell": cells[name].to_numpy()}).duplicated().any()
+        and cells[name].nunique() <= len(cells) / 3
+        and not (pd.api.types.is_float_dtype(cells[name]) and (cells[name] % 1).any())
+    ]
+    ways = []
+    for name in sorted(telling, key=lambda name: not names.is_usual("place", name))[:1]:
+        key = ",".join([name, *schema.unit_columns])
+        ways.append(f"If {name} tells machines apart, give --data.unit_column '[{key}]'.")
+        values = [other for other in others if other != name and other not in schema.role_columns]
+        if len(values) == 1:
+            ways.append(
+                f"If it names the sensor, give --data.tag_column '{name}' "
+                f"--data.value_column '{values[0]}'."
+            )
+        if not pd.api.types.is_numeric_dtype(cells[name]):  # unlike the steps of a cycle
+            return ways
+    width = "1d, or another length of time" if is_dates(cells[schema.time_column]) else "1"
+    return [
+        *ways,
+        f"To sum up each one's rows, as of a cycler's log, give --data.resample {width}.",
+    ]

@@ -1,0 +1,172 @@
+"""Text files as a part of a table."""
+
+import glob
+import io
+import itertools
+import shutil
+from contextlib import suppress
+from functools import cached_property
+
+import pandas as pd
+import pyarrow as pa
+from pyarrow import compute
+
+from lightning_rul.errors import UserError
+from lightning_rul.tables.engine import Engine, Relation
+from lightning_rul.tables.file_format import FileFormat
+from lightning_rul.tables.files import File
+from lightning_rul.tables.grid import clean_names
+from lightning_rul.tables.names import is_unnamed
+from lightning_rul.tables.parts import Part, TextColumns
+from lightning_rul.tables.text_layout import (
+    SPACES,
+    TextLayout,
+    between_single_spaces,
+    detect_layout,
+    undecodable,
+)
+from lightning_rul.tables.values import MISSING
+
+TRIAL_CELLS = 100  # on which a type is tried first, because Arrow is slow to fail
+
+
+class TextPart(Part):
+    """The engine reads copies of the files: unpacked, in UTF-8, and without their headers."""
+
+    layout: TextLayout
+
+    def __init__(self, engine: Engine, file: File, number: int, form: FileFormat) -> None:
+        start, size = file.sample()
+        layout = detect_layout(start, str(file), form)
+        lines = max(start.count(b"\n"), start.count(b"\r"), 1)
+        super().__init__(
+            engine, layout, size / len(start) * lines * len(layout.names), layout.decimal
+        )
+        self.files = {number: file}
+
+    @cached_property
+    def names(self) -> list[str]:
+        return clean_names(list(self.layout.names), self.files[min(self.files)])
+
+    def frame(self, text_columns: TextColumns, rows: int | None) -> pd.DataFrame:
+        cells = (self.relation().limit(rows) if rows else self.relation()).to_arrow_table()
+        as_typed = text_columns(self.names)
+        columns = {
+            name: _trimmed(column) if name in as_typed else _typed(column, self.decimal)
+            for name, column in zip(self.names, cells.columns[1:], strict=True)
+        }
+        return pa.table(columns).to_pandas().set_axis(cells["file"].to_numpy())
+
+    def relation(self) -> Relation:
+        return self.numbered(self._read(self._checked_copies, empty=""))
+
+    @cached_property
+    def _checked_copies(self) -> list[str]:
+        import duckdb
+
+        copies = [self._copy(file) for file in self.files.values()]
+        with suppress(duckdb.InvalidInputException):
+            if not self._has_short_rows(copies):
+                return copies
+        for file, copy in zip(self.files.values(), copies, strict=True):  # to name the one at fault
+            try:
+                if self._has_short_rows([copy]):
+                    self._refuse_short_rows(file, copy)
+            except duckdb.InvalidInputException as error:
+                cause = " ".join(str(error).splitlines()[:3])
+                raise UserError(f"{file} cannot be read as a table. {cause}") from error
+        return copies
+
+    def _copy(self, file: File) -> str:
+        path = self.engine.new_path()
+        with file.open() as content, path.open("w", encoding="utf-8", newline="") as copy:
+            text = io.TextIOWrapper(content, self.layout.encoding)
+            try:
+                # Empty lines in the header's place keep the numbers of the others.
+                copy.writelines("\n" for _ in itertools.islice(text, self.layout.header_lines))
+                if self.layout.separator == SPACES:
+                    copy.writelines(map(between_single_spaces, text))
+                else:
+                    shutil.copyfileobj(text, copy)
+            except UnicodeError as error:
+                raise undecodable(str(file), error) from error
+        return glob.escape(str(path))
+
+    def _read(self, copies: list[str], empty: str) -> Relation:
+        """Text cells, NULL where they are `empty` and where a row has ended."""
+        return self.engine.connection.read_csv(
+            copies,
+            auto_detect=False,
+            header=False,
+            columns={f"c{index}": "VARCHAR" for index in range(len(self.names))},
+            sep=self.layout.separator,
+            quotechar=self.layout.quote,
+            escapechar=self.layout.quote,
+            na_values=empty,
+            null_padding=True,  # for remarks between and below the rows
+            parallel=False,  # which that needs, where a quoted cell spans lines
+            hive_partitioning=False,
+        )
+
+    @cached_property
+    def _width(self) -> int:
+        """The columns up to the last that has a name."""
+        return 1 + max((i for i, name in enumerate(self.names) if not is_unnamed(name)), default=0)
+
+    def _short(self, rows: Relation) -> Relation:
+        return rows.filter(f"c{self._width - 1} IS NULL AND c1 <> ''")
+
+    def _has_short_rows(self, copies: list[str]) -> bool:
+        return self._short(self._read(copies, empty="\n")).limit(1).fetchall() != []
+
+    def _refuse_short_rows(self, file: File, copy: str) -> None:
+        """Such a row cannot show which cells it lacks, unless the last are mostly empty anyway."""
+        columns = [f"c{index}" for index in range(self._width)]
+        cells = " + ".join(f"({name} IS NOT NULL)::INT" for name in columns)
+        rows = self._read([copy], empty="\n").project(
+            f"*, row_number() OVER () AS row, {cells} AS n"
+        )
+        shares = ", ".join(f"avg(coalesce(trim({name}) <> '', false)::INT)" for name in columns)
+        count, *filled = rows.aggregate(f"count(*), {shares}").fetchall()[0]
+        complete = 1 + max(index for index, share in enumerate([1, *filled[1:]]) if share > 0.5)
+        least = self._width if self.layout.separator == SPACES else complete
+        for row, found in (
+            self._short(rows).filter(f"n < {least}").select("row, n").limit(1).fetchall()
+        ):
+            if row == count:
+                raise UserError(
+                    f"{file} is cut short: its last row lacks a value, and stops after {found} of "
+                    f"{self._width} columns."
+                )
+            raise UserError(
+                f"Data row {row} of {file} lacks a value: it has {found} cells under "
+                f"{self._width} columns, and cannot show which are missing. Mend it, with a "
+                "separator for each empty cell."
+            )
+
+
+def _trimmed(text: pa.ChunkedArray, missing: list[str] | None = None) -> pa.ChunkedArray:
+    text = compute.utf8_trim_whitespace(text)
+    return compute.if_else(compute.is_in(text, pa.array(missing or [""])), None, text)
+
+
+def _typed(text: pa.ChunkedArray, decimal: str | None) -> pa.ChunkedArray:
+    """A column as numbers or flags if all its cells are such, and else as text."""
+    if decimal != "," and (plain := _cast(text)) is not None:
+        return plain
+    text = _trimmed(text, MISSING)
+    if decimal != ",":
+        numbers = _cast(text)
+    elif compute.any(compute.match_substring(text, ".")).as_py():  # thousands, or dates
+        numbers = None
+    else:
+        numbers = _cast(compute.replace_substring(text, ",", "."))
+    return text if numbers is None else numbers
+
+
+def _cast(text: pa.ChunkedArray) -> pa.ChunkedArray | None:
+    for kind in (pa.int64(), pa.float64(), pa.bool_()):
+        with suppress(pa.ArrowInvalid):
+            text[:TRIAL_CELLS].cast(kind)
+            return text.cast(kind)
+    return None
