@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from lightning_rul.training.fit import fit as fit
     from lightning_rul.training.module import DualTaskModule as DualTaskModule
     from lightning_rul.training.run_folder import read_curves as read_curves
+    from lightning_rul.vibration.table import vibration_features as vibration_features
 
 __version__ = "0.1.0"
 
@@ -40,6 +41,7 @@ _PUBLIC = DATA_MODULES | {
     "make_amnl": "losses",
     "read_curves": "training.run_folder",
     "stability_stats": "metrics",
+    "vibration_features": "vibration.table",
 }
 __all__ = list(_PUBLIC)
 

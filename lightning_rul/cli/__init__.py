@@ -25,6 +25,7 @@ COMMANDS = {
     "predict": Command("prediction", "write the RUL and health of each unit in a file"),
     "report": Command("prediction", "write an HTML page of units by urgency, with their errors"),
     "export": Command("prediction", "write the model as ONNX, from raw readings to RUL"),
+    "features": Command("features", "turn folders of raw vibration snapshots into a table"),
     "study": Command("study", "compare variants over subsets and seeds"),
 }
 WRONG_PATH = (

@@ -1,40 +1,21 @@
 """The commands over a checkpoint. A function's parameters and docstring are its `--help`."""
 
-from collections.abc import Callable
 from pathlib import Path
 
-from jsonargparse import ArgumentError, auto_cli
-
 from lightning_rul.cli import console
-from lightning_rul.cli.own_code import allow_own_code
+from lightning_rul.cli.command import command
 from lightning_rul.common.cycles import LEVEL
 from lightning_rul.common.files import check_output
 from lightning_rul.common.formatting import format_number
-from lightning_rul.errors import UserError
 from lightning_rul.inference.onnx import export_onnx
 from lightning_rul.inference.predictions import Predictions
 from lightning_rul.inference.predictor import Predictor
 from lightning_rul.model.assessment import Question
-from lightning_rul.recipes.options import read_options
 from lightning_rul.tables.file_format import FileFormat
 from lightning_rul.tables.sources import files_of
 from lightning_rul.tables.spreadsheet import write_csv
 
 UNITS_SHOWN = 10
-
-
-def command(function: Callable[..., None]) -> Callable[[list[str]], None]:
-    """`function` as a command that takes its parameters as options."""
-
-    def run(args: list[str]) -> None:
-        allow_own_code(read_options(args))
-        program = f"lightning-rul {function.__name__}"
-        try:
-            auto_cli(function, args, as_positional=False, prog=program, exit_on_error=False)
-        except ArgumentError as error:
-            raise UserError(str(error)) from error
-
-    return run
 
 
 @command

@@ -1,0 +1,1 @@
+"""From folders of raw vibration snapshots to a table with a row of features for each."""
