@@ -1,6 +1,7 @@
 """A snapshot's file as columns of numbers."""
 
 import io
+import re
 import struct
 import warnings
 from collections.abc import Sequence
@@ -14,13 +15,14 @@ from scipy.io import wavfile
 
 from lightning_rul.errors import UserError, require
 from lightning_rul.tables.file_format import FileFormat
-from lightning_rul.tables.text_layout import TextLayout, detect_layout
+from lightning_rul.tables.text_layout import SPACES, TextLayout, detect_layout
 
 TEXT = (".csv", ".tsv", ".txt", ".dat", ".asc")
 BINARY = (".wav", ".npy")
 SUFFIXES = TEXT + BINARY
 SAMPLE_BYTES = 100_000
 LEAST_SAMPLES = 64
+ONE_NUMBER = re.compile(rb"\s*([-+]?\d*\.?\d*(e[-+]?\d+)?|nan)\s*", re.IGNORECASE)
 UNREADABLE = (ValueError, OSError, struct.error)  # what the libraries raise for a damaged file
 
 
@@ -40,7 +42,8 @@ def is_readable(file: Path) -> bool:
 
 def reason_of(error: Exception) -> str:
     """Why a file was unreadable, as part of a sentence."""
-    reason = str(error).strip().rstrip(".")
+    # Only the first sentence: a table's reader goes on to options that this command lacks.
+    reason = str(error).strip().rstrip(".").split(". ")[0]
     return reason if isinstance(error, UserError) else f"it is damaged ({reason})"
 
 
@@ -54,11 +57,7 @@ class Format:
     @classmethod
     def of(cls, file: Path, sample_rate: float) -> "Format":
         """The format that `file` has."""
-        if file.suffix.lower() in BINARY:
-            return cls(sample_rate, None)
-        with file.open("rb") as stream:
-            sample = stream.read(SAMPLE_BYTES)
-        return cls(sample_rate, detect_layout(sample, file.name, FileFormat()))
+        return cls(sample_rate, None if file.suffix.lower() in BINARY else _layout_of(file))
 
     @property
     def names(self) -> list[str]:
@@ -79,12 +78,26 @@ class Format:
         return snapshot
 
 
+def _layout_of(file: Path) -> TextLayout:
+    with file.open("rb") as stream:
+        sample = stream.read(SAMPLE_BYTES)
+    lines = sample.splitlines()
+    samples = lines[len(lines) // 2 : -1]
+    # 0,012 is one number, whereas 512,498 may be the counts of two channels.
+    has_decimal_comma = any(re.search(rb"^\s*-0,|,0\d", line) for line in samples)
+    numbers = (line.replace(b",", b".", 1) if has_decimal_comma else line for line in samples)
+    if all(map(ONE_NUMBER.fullmatch, numbers)):
+        # A table needs two columns, but a snapshot does not.
+        sample = b"\n".join(line + b"\t" + line for line in lines)
+    return detect_layout(sample, file.name, FileFormat())
+
+
 def _read_text(file: Path, layout: TextLayout) -> Snapshot:
     content = file.read_bytes()
     table = pd.read_csv(
         io.BytesIO(content),
         encoding=layout.encoding,
-        sep=r"\s+" if layout.separator == " " else layout.separator,
+        sep=r"\s+" if layout.separator == SPACES else layout.separator,
         quotechar=layout.quote,
         decimal=layout.decimal or ".",
         skiprows=layout.header_lines,
@@ -92,18 +105,21 @@ def _read_text(file: Path, layout: TextLayout) -> Snapshot:
         header=None,
         low_memory=False,
     )
-    with_words = [place for place, kind in enumerate(table.dtypes) if kind.kind not in "iuf"]
+    with_words = [place for place, dtype in enumerate(table.dtypes) if dtype.kind not in "iuf"]
     for place in with_words:
-        table[place] = pd.to_numeric(table[place], errors="coerce")
+        cells = table[place].astype(str).str.replace(",", ".")
+        table[place] = pd.to_numeric(cells, errors="coerce")
+    if with_words and table.iloc[0].isna().all():
+        table = table.iloc[1:]  # the units of measurement, under the header
     columns = table.to_numpy(float).T
     text = [place for place in with_words if np.isnan(columns[place]).all()]
     titles = content.split(b"\n", layout.header_lines)[:-1]
     header = titles[-1].strip() if titles and _names(layout) else b""
-    return Snapshot(columns, text, header, ends_in_mid_line=not content.endswith(b"\n"))
+    return Snapshot(columns, text, header, ends_in_mid_line=b"\n" not in content[-2:])
 
 
 def _names(layout: TextLayout) -> list[str]:
-    return [] if layout.names[0] == "column_1" else list(layout.names)
+    return layout.names if layout.header_lines and layout.names[0] != "column_1" else []
 
 
 def _read_wav(file: Path, sample_rate: float) -> Snapshot:

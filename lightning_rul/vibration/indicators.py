@@ -65,10 +65,7 @@ class Indicators:
         }
 
     def _spectrum(self, centred: np.ndarray) -> Features:
-        # Without a taper, the powers add up to the signal's variance.
-        frequency, power = signal.periodogram(
-            centred, self.sample_rate, detrend=False, scaling="spectrum"
-        )
+        frequency, power = self._power(centred)
         features = {
             "centroid_hz": (power * frequency).sum(axis=1) / power.sum(axis=1),
             "entropy": stats.entropy(power[:, 1:], axis=1) / np.log(len(frequency) - 1),
@@ -84,12 +81,14 @@ class Indicators:
 
     def _envelope(self, centred: np.ndarray) -> Features:
         envelope = np.abs(signal.hilbert(signal.sosfiltfilt(self._filter(), centred)))
-        frequency, power = signal.periodogram(envelope, self.sample_rate, scaling="spectrum")
+        mean = envelope.mean(axis=1)
+        swing = envelope - mean[:, None]
+        frequency, power = self._power(swing)
         amplitude = np.sqrt(2 * power)
         features = {
-            "envelope_mean": envelope.mean(axis=1),
-            "envelope_std": envelope.std(axis=1),
-            "envelope_kurtosis": stats.kurtosis(envelope, axis=1, fisher=False),
+            "envelope_mean": mean,
+            "envelope_std": swing.std(axis=1),
+            "envelope_kurtosis": _kurtosis(swing),
             "envelope_line": amplitude.max(axis=1),
             "envelope_line_hz": frequency[amplitude.argmax(axis=1)],
         }
@@ -98,6 +97,10 @@ class Indicators:
             near = np.abs(frequency - expected) <= max(SLIP * expected, resolution)
             features[f"fault_{name}"] = amplitude[:, near].max(axis=1)
         return features
+
+    def _power(self, centred: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The frequencies and the power at each. Without a taper, it adds up to the variance."""
+        return signal.periodogram(centred, self.sample_rate, detrend=False, scaling="spectrum")
 
     def _filter(self) -> np.ndarray:
         low, high = self.envelope_band or (ENVELOPE_FROM * self.sample_rate, self.nyquist)
@@ -122,9 +125,15 @@ def _level_and_shape(centred: np.ndarray) -> Features:
         "rms": rms,
         "peak": peak,
         "peak_to_peak": np.ptp(centred, axis=1),
-        "skewness": stats.skew(centred, axis=1),
-        "kurtosis": stats.kurtosis(centred, axis=1, fisher=False),
+        "skewness": (np.square(centred) * centred).mean(axis=1) / rms**3,
+        "kurtosis": _kurtosis(centred),
         "crest_factor": peak / rms,
         "shape_factor": rms / mean_size,
         "impulse_factor": peak / mean_size,
     }
+
+
+def _kurtosis(centred: np.ndarray) -> np.ndarray:
+    # SciPy's takes several times as long, for checks that these signals have passed.
+    squares = np.square(centred)
+    return np.square(squares).mean(axis=1) / squares.mean(axis=1) ** 2

@@ -17,8 +17,8 @@ from lightning_rul.vibration.indicators import BANDS, Indicators
 from lightning_rul.vibration.notes import Notes
 from lightning_rul.vibration.reader import Reader, reader_for
 
-# Enough to spread SciPy's cost for each call, and few enough to stay in the processor's cache.
-SAMPLES_PER_BATCH = 250_000
+# A call of SciPy costs as much as several short snapshots, so each call takes many.
+SAMPLES_PER_BATCH = 500_000
 
 
 def vibration_features(
@@ -65,6 +65,7 @@ def feature_table(
         for unit, reader in zip(units, readers, strict=True)
         for files in _split(unit.files, reader)
     ]
+    # Parsing and transforms release the GIL, and a process would first import SciPy and pandas.
     parallel = Parallel(workers or -1, return_as="generator", prefer="threads")
     results = parallel(delayed(measure)(files, reader, indicators) for _, files, reader in jobs)
     batches: dict[str, list[Batch]] = {unit.name: [] for unit in units}
