@@ -67,6 +67,11 @@ def tables():
     return _real("LIGHTNING_RUL_TABLES")
 
 
+@pytest.fixture(scope="session")
+def snapshots():
+    return _real("LIGHTNING_RUL_SNAPSHOTS")
+
+
 @pytest.fixture
 def refused(capsys):
     """Runs a command that must end as a user's mistake, and gives its message."""

@@ -170,6 +170,23 @@ def write_nasa_files(folder, subset="FD001", units=8):
     return folder
 
 
+def write_bearing(folder, snapshots, seed=0, samples=256):
+    """A bearing in FEMTO's layout, whose vibration grows. The result is [snapshots, samples, 2]."""
+    folder = Path(folder)
+    folder.mkdir(parents=True)
+    random = np.random.default_rng(seed)
+    level = np.linspace(0.5, 1.5, snapshots) ** 2 * random.uniform(0.8, 1.2, snapshots)
+    signals = (level[:, None, None] * random.normal(size=(snapshots, samples, 2))).round(3)
+    for index, signal in enumerate(signals):
+        # Each passes a whole second, and the first a whole hour.
+        seconds = 9 * 3600 - 0.005 + 10 * index + np.arange(samples) / 25600
+        clock = [seconds // 3600, seconds // 60 % 60, seconds // 1 % 60, seconds % 1 * 1e6]
+        rows = np.column_stack([*clock, signal])
+        np.savetxt(folder / f"acc_{index + 1:05}.csv", rows, "%.5g", ",")
+    (folder / "temp_00001.csv").write_text("08;41;21;6;207.924\n" * 600)
+    return signals
+
+
 def start(arguments, program=PROGRAM, **environment):
     """The program in a process group of its own, with all its output in one pipe."""
     return subprocess.Popen(

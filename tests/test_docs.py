@@ -11,7 +11,7 @@ from unittest import mock
 import pytest
 import pytorch_lightning as pl
 import submitit
-from helpers import SMALL, recipe, run, write_nasa_files
+from helpers import SMALL, recipe, run, write_bearing, write_nasa_files
 
 from lightning_rul.data.simulator import simulate_fleet
 from lightning_rul.errors import UserError
@@ -97,6 +97,10 @@ def test_a_wrong_command_for_a_cluster_would_be_noticed(command, error, stand_in
 def test_a_page_works_from_top_to_bottom(page, stand_ins):
     if page.name == "predictions.md":
         run(f"fit --config fleet.yaml --data.table pumps.xlsx --data.failed_column broke {SMALL}")
+    if page.name == "vibration.md":
+        for seed, snapshots in enumerate((40, 55, 70)):
+            write_bearing(f"bearings/Bearing3_{seed}", snapshots, seed)
+        write_bearing("running/Bearing1_4", 3)
     done = 0
     for language, text in blocks(page):
         if language == "python":
