@@ -10,7 +10,8 @@ from lightning_rul.errors import UserError, require
 
 # The year comes first, as in 2003.10.22.12.06.24, 20130307T015746Z and 2024-01-31.
 DATE = re.compile(
-    r"(?<!\d)((?:19|20)\d\d)\D?(0[1-9]|1[0-2])\D?([0-3]\d)(?:\D?(\d\d)\D?(\d\d)(?:\D?(\d\d))?)?(?!\d)"
+    r"(?<!\d)((?:19|20)\d\d)\D?(0[1-9]|1[0-2])\D?([0-3]\d)"
+    r"(?:\D?(\d\d)\D?(\d\d)(?:\D?(\d\d))?)?(?!\d)"
 )
 NUMBER = re.compile(r"\d+(?!\d*\s?(?:k?hz|rpm))", re.IGNORECASE)
 
