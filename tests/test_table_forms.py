@@ -12,9 +12,11 @@ from helpers import assert_identical
 from lightning_rul import CMAPSSDataModule, FleetDataModule
 from lightning_rul.data.simulator import simulate_fleet
 from lightning_rul.errors import UserError
-from lightning_rul.tables import file_format, infer
+from lightning_rul.tables import file_format
+from lightning_rul.tables.infer import diagnosis
 from lightning_rul.tables.infer.reasons import Reason
 from lightning_rul.tables.names import key
+from lightning_rul.tables.text_part import TextPart
 
 CLEAN = (
     simulate_fleet(4)
@@ -92,14 +94,27 @@ def test_text_forms_give_the_clean_fleet(form):
     assert_same_fleet("table.csv")
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "cp1252"])
-def test_encodings_keep_names_as_typed(encoding):
-    table = CLEAN.assign(unit="Pumpe Süd " + CLEAN["unit"].astype(str)).rename(
-        columns={"temperature": "Öl (°C)"}
+@pytest.mark.parametrize(
+    ("encoding", "machine", "sensor"),
+    [
+        ("utf-8", "Pumpe Süd", "Öl (°C)"),
+        ("utf-8", "Łódź", "Δp"),
+        ("utf-16", "Pumpe Süd", "Öl (°C)"),
+        ("utf-16-le", "Pump", "warmth"),
+        ("cp1252", "Pumpe Süd", "Öl (°C)"),
+        ("cp1252", "Pompe", "température"),
+        ("cp1251", "Насос", "температура"),
+        ("gb18030", "电池", "平均放电温度"),
+        ("cp932", "ポンプ", "温度の値"),
+    ],
+)
+def test_encodings_keep_names_as_typed(encoding, machine, sensor):
+    table = CLEAN.assign(unit=f"{machine} " + CLEAN["unit"].astype(str))
+    table.rename(columns={"temperature": sensor}).to_csv(
+        "table.csv", index=False, encoding=encoding
     )
-    table.to_csv("table.csv", index=False, encoding=encoding)
     fleet = FleetDataModule("table.csv").fleet
-    assert (fleet.units[0], fleet.columns[-1]) == ("Pumpe Süd 1", "Öl (°C)")
+    assert (fleet.units[0], fleet.columns[-1]) == (f"{machine} 1", sensor)
 
 
 def test_excel_parquet_and_a_folder_give_the_clean_fleet():
@@ -185,8 +200,8 @@ def test_files_never_merge_two_machines():
     CLEAN.assign(flow=CLEAN["flow"] + 1).to_csv("folder/south.csv", index=False)
     assert FleetDataModule("folder").fleet.units[3:5] == ["north/4", "south/1"]
     CLEAN.assign(cycle=CLEAN["cycle"] + 100).to_csv("folder/south.csv", index=False)
-    with pytest.raises(UserError, match="Unit 1 is in the files north and south"):
-        FleetDataModule("folder").read_fleet()
+    fleet = FleetDataModule("folder").fleet  # its times go on, so each is one machine's next life
+    assert fleet.units == ["1", "1", "2", "2", "3", "3", "4", "4"]
 
 
 @pytest.mark.parametrize(
@@ -197,8 +212,7 @@ def test_exports_that_overlap_never_make_two_machines_of_one(january, february):
     Path("folder").mkdir()
     CLEAN.query(january).to_csv("folder/january.csv")
     CLEAN.query(february).to_csv("folder/february.csv")
-    with pytest.raises(UserError, match="join the files"):
-        FleetDataModule("folder").read_fleet()
+    assert_same_fleet("folder")
 
 
 EARLY = CLEAN[CLEAN["cycle"] <= 9]
@@ -249,7 +263,7 @@ def test_a_workbook_with_two_tables_asks_which():
         ("a.csv", TEXT + "4,7,38,1,2,3\n", "two different rows for unit 4 at time 7"),
         ("a.csv", TEXT + "Total,,,1,2,3\n", "row 181 has nothing in the time column"),
         ("a.csv", TEXT + ",46,0,1,2,3\n", "row 181 has nothing in the unit column"),
-        ("a.csv", TEXT + "4,46,0,1,2,3,4\n", "Expected 6 fields in line 182"),
+        ("a.csv", TEXT + "4,46,0,1,2,3,4\n", "Line: 182.*Columns: 6 Found: 7"),
         ("a.csv", TEXT[: TEXT.rindex(",") - 3], "cut short"),
         ("a.csv", TEXT.replace("flow", "Pressure"), "cannot be told apart"),
         ("a.txt", TEXT.replace(",", " ") + "4 46 0 1 2\n", "lacks a value"),
@@ -267,11 +281,11 @@ def test_a_broken_table_is_refused_with_the_cause(name, content, message):
 
 def test_the_size_limits_refuse_before_the_work(monkeypatch):
     Path("table.csv").write_text(TEXT)
-    monkeypatch.setattr(infer, "MAX_LIFE_ROWS", 40)
+    monkeypatch.setattr(diagnosis, "MAX_LIFE_ROWS", 40)
     with pytest.raises(UserError, match="45 rows in one life"):
         FleetDataModule("table.csv").read_fleet()
     monkeypatch.setattr(file_format, "MAX_CELLS", 500)
-    monkeypatch.delattr(pd, "read_csv")
+    monkeypatch.delattr(TextPart, "relation")
     with pytest.raises(UserError, match="the limit is 500"):
         FleetDataModule("table.csv").read_fleet()
 

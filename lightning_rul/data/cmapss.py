@@ -3,13 +3,14 @@
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import pandas as pd
 import torch
 
 from lightning_rul.data.datamodule import WindowDataModule
 from lightning_rul.data.download import locate, read_file
 from lightning_rul.errors import require
 from lightning_rul.fleet.fleet import Fleet
-from lightning_rul.tables.nasa import SENSORS, SETTINGS, read_engines, read_numbers
+from lightning_rul.tables.nasa import COLUMNS, SENSORS, SETTINGS, read_numbers
 
 USUAL_SENSORS = (2, 3, 4, 7, 8, 9, 11, 12, 13, 14, 15, 17, 20, 21)
 
@@ -118,3 +119,9 @@ class CMAPSSDataModule(WindowDataModule):
             "Replace it with a fresh copy.",
         )
         return fleet
+
+
+def read_engines(content: bytes, name: str) -> Fleet:
+    """The engines in a `train_*.txt` or `test_*.txt`, by number, as yet unlabelled."""
+    table = pd.DataFrame(read_numbers(content, name, len(COLUMNS)), columns=COLUMNS)
+    return Fleet.from_rows(table.pop("unit").astype(int), table.pop("cycle"), table)

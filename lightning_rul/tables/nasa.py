@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 
 from lightning_rul.errors import UserError, require
-from lightning_rul.fleet.fleet import Fleet
 
 SETTINGS = [f"setting_{number}" for number in range(1, 4)]
 SENSORS = [f"sensor_{number}" for number in range(1, 22)]
@@ -33,9 +32,3 @@ def read_numbers(content: bytes, name: str, columns: int) -> np.ndarray:
             f"Row {broken[0] + 1} of {name} lacks values: the file is cut short or damaged. {fix}"
         )
     return table
-
-
-def read_engines(content: bytes, name: str) -> Fleet:
-    """The engines in a `train_*.txt` or `test_*.txt`, by number, as yet unlabelled."""
-    table = pd.DataFrame(read_numbers(content, name, len(COLUMNS)), columns=COLUMNS)
-    return Fleet.from_rows(table.pop("unit").astype(int), table.pop("cycle"), table)
