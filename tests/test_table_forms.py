@@ -103,7 +103,7 @@ def test_text_forms_give_the_clean_fleet(form):
         ("utf-16-le", "Pump", "warmth"),
         ("cp1252", "Pumpe Süd", "Öl (°C)"),
         ("cp1252", "Pompe", "température"),
-        ("cp1251", "Насос", "температура"),
+        ("cp1251", "Двигатель", "температура"),
         ("gb18030", "电池", "平均放电温度"),
         ("cp932", "ポンプ", "温度の値"),
     ],

@@ -53,12 +53,12 @@ def save(table, name):
 
 def following_the_advice(source, **options):
     """The message that refuses `source`, and the data as the first option in it has it read."""
+    options = options or {"run_to_failure": True}
     with pytest.raises(UserError) as refusal:
-        read(source, **options).summary()
+        FleetDataModule(source, **options).summary()
     advice = re.search(r"(--data\.\w+ (?:'[^']*'|\w+) ?)+", str(refusal.value))[0]
     given = " ".join(f"--data.{name} {shlex.quote(str(each))}" for name, each in options.items())
-    labels = "" if options else "--data.run_to_failure true"
-    command = f"--config fleet.yaml --data.table {source} {labels} {given} {advice}"
+    command = f"--config fleet.yaml --data.table {source} {given} {advice}"
     return str(refusal.value), recipe(command).build().data
 
 
@@ -184,9 +184,10 @@ def test_a_folder_or_workbook_over_the_limit_is_refused_before_it_is_read(monkey
         save(rows, f"plant/{pump}.csv.gz")
     PUMPS.to_excel("t.xlsx", index=False)
     monkeypatch.setattr(file_format, "MAX_CELLS", 300)
-    assert len(read("plant", resample="2d").fleet) == 63  # which is small enough
+    assert len(read("plant", resample="2d").fleet) == 12 + 16 + 14 + 18  # which is few enough
+    monkeypatch.setattr(file_format, "MAX_CELLS", 200)
     with pytest.raises(UserError, match="Once resampled"):
-        monkeypatch.setattr(file_format, "MAX_CELLS", 200) or read("plant", resample="1d").fleet
+        read("plant", resample="1d").read_fleet()
     monkeypatch.delattr(TextPart, "relation")
     monkeypatch.delattr(parts, "read_workbook")
     for source in ("plant", "t.xlsx"):
@@ -208,7 +209,7 @@ def test_a_bin_has_the_mean_up_to_its_stamp_without_placeholders_and_bad_values(
     ]
     table = pd.DataFrame(readings, columns=["time", "tag", "value", "quality"])
     table.assign(time="2031-03-01T" + table["time"] + "+02:00", pump="P1").to_csv("t.csv")
-    fleet = read("t.csv", resample="1h").fleet
+    fleet = FleetDataModule("t.csv", failed_when="vib > 99", resample="1h", time_unit="hours").fleet
     assert fleet.age.tolist() == [0, 1, 3]
     assert fleet.readings.nan_to_num().tolist() == [[0, 1], [1050.5, 3.5], [-3.5, 8]]
 
@@ -239,14 +240,19 @@ def test_a_tag_may_hold_the_unit_beside_a_unit_of_measure(form, has_unit_column)
 
 def test_a_state_holds_until_it_is_logged_again_and_an_event_is_not_averaged_away():
     rows = melted(pumps("1h").query("pump == 'P1'"))
-    logged = [("mode", 0, "eco"), ("mode", 9, "full"), ("status", 20.2, "broken")]
+    logged = [
+        ("mode", 0, "eco"),
+        ("mode", 9, "full"),
+        ("mode", 15, "eco"),
+        ("status", 20.2, "broken"),
+    ]
     logged += [("status", 20.4, "ok")]
     events = pd.DataFrame(logged, columns=["tag", "time", "value"]).assign(pump="P1")
     events["time"] = START + pd.to_timedelta(events["time"], "h")
     table = pd.concat([rows, events])
     fleet = FleetDataModule(table, resample="1h", failed_when="status == broken").fleet
     assert (fleet.end.tolist(), fleet.failed.tolist()) == ([21, 1], [True, False])
-    assert fleet.column(["mode=full"])[:, 0].tolist() == [0] * 9 + [1] * 15
+    assert fleet.column(["mode=full"])[:, 0].tolist() == [0] * 9 + [1] * 6 + [0] * 9
 
 
 def test_a_long_table_with_other_names_is_not_taken_for_one_sensor():

@@ -67,7 +67,7 @@ def _matched(
         reasons["lie after the readings"] = rows["time"] > end
     if option == "events":
         first_times = np.append(timeline.time[timeline.starts], np.nan)[rows["unit"]]
-        reasons["lie before the readings"] = rows["known"] < first_times - 1e-6 * timeline.step
+        reasons["lie before the readings"] = rows["known"] < first_times - timeline.margin
     elif schema.components and option != "attributes":
         is_other = rows["kind"].notna() & ~rows["kind"].isin(schema.components)
         reasons[OF_OTHER_COMPONENTS] = is_other

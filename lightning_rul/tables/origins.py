@@ -55,7 +55,7 @@ def origins_of(files: Iterable[str], rows: pd.DataFrame, has_names: bool) -> dic
 
 def without_dates(name: str) -> str:
     """A file's `name` without what only says when it was written."""
-    name = re.sub(rf"(\w+=)?{DATE}({DAY}{CLOCK}?)?(?!\d)", "", name)
+    name = re.sub(rf"{DATE}({DAY}{CLOCK}?)?(?!\d)", "", name)
     name = re.sub(r"(?:^|(?<=/))(?:19|20)\d\d/", "", name)  # a folder for each year
     pieces = [piece.strip("-_. ") for piece in name.split("/")]
     return "/".join(filter(None, pieces))
@@ -68,11 +68,11 @@ def date_in(name: str) -> str | None:
 
 
 def table_of(file: str) -> str:
-    """The name of the file, or of the folder whose part it is."""
+    """The name of the file, or of the data set whose part it is. "site=north" is a column."""
     path = PurePosixPath(file)
-    if re.fullmatch(PART, path.name):
-        return "/".join(path.parent.parts)
-    return without_endings(path)
+    folders = [folder for folder in path.parent.parts if "=" not in folder]
+    own = [] if re.fullmatch(PART, path.name) else [without_endings(PurePosixPath(path.name))]
+    return "/".join(folders + own)
 
 
 def _spans(rows: pd.DataFrame) -> pd.DataFrame:

@@ -103,8 +103,8 @@ def with_renewals(timeline: Timeline, events: pd.DataFrame, schema: Schema) -> T
 
 def _nearness(gaps: pd.Series, timeline: Timeline, schema: Schema) -> float:
     """The time within which two records are of one event."""
-    within_a_row = (1 - 1e-6) * timeline.step
+    within_a_row = timeline.step - timeline.margin
     if schema.per_second is None or not (gaps > within_a_row).any():
         return within_a_row
-    day = (1 - 1e-6) * SECONDS["days"] * schema.per_second
+    day = SECONDS["days"] * schema.per_second - timeline.margin
     return max(within_a_row, min(SAME_EVENT * gaps[gaps > within_a_row].median(), day))

@@ -175,7 +175,9 @@ def _is_state(column: pd.Series, schema: Schema) -> bool:
         return False
     if any(names.find(each.column, name) for each in comparisons_in(schema.running_when)):
         return True
-    return column.dtype == object and column.dropna().map(type).eq(str).mean() > 0.5
+    if pd.api.types.is_numeric_dtype(column):
+        return False
+    return bool(column.dropna().map(type).eq(str).mean() > 0.5)
 
 
 def _as_given(stamps: pd.Series, stream: Stream) -> pd.Series:

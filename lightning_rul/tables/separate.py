@@ -28,7 +28,7 @@ from lightning_rul.tables.workbooks import SeveralSheets
 OPTIONS = ("failures", "overhauls", "events", "attributes")
 EPOCH = pd.Timestamp(0, tz="UTC")
 DAY = pd.Timedelta(days=1)
-INSTANT = pd.Timedelta(milliseconds=1)
+INSTANT = pd.Timedelta(seconds=1)
 
 Separate: TypeAlias = Mapping[str, Source]  # by `OPTIONS`
 
@@ -128,7 +128,7 @@ def rows_by(timeline: Timeline, unit: pd.Series, time: pd.Series, after: bool) -
     """Each `unit`'s last row by its `time` or, with `after`, its first from then on; -1 if none."""
     rows = np.full(len(unit), -1)
     bounds = np.searchsorted(timeline.unit, np.arange(len(timeline.units) + 1))
-    margin = 1e-6 * timeline.step  # for rounding errors
+    margin = timeline.margin
     for number, chosen in unit.groupby(unit).indices.items():
         first, stop = bounds[number : number + 2]
         limits = time.to_numpy()[chosen] + (-margin if after else margin)

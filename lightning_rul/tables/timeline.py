@@ -51,6 +51,11 @@ class Timeline:
         steps = np.diff(self.time)[~self.starts[1:]]
         return float(np.median(steps)) if len(steps) else 1.0
 
+    @property
+    def margin(self) -> float:
+        """Two times that differ by less are the same but for rounding."""
+        return 1e-7 * self.step
+
     def with_columns(self, columns: Mapping[str, np.ndarray | pd.Series]) -> "Timeline":
         """This timeline with more `columns` [N] in its table."""
         if not columns:

@@ -10,7 +10,7 @@ from lightning_rul.features.screen import Screen
 from lightning_rul.fleet import Fleet
 from lightning_rul.tables import names
 from lightning_rul.tables.file_format import FileFormat
-from lightning_rul.tables.infer import diagnosis, keys, labels, time
+from lightning_rul.tables.infer import diagnosis, labels, mixed, time
 from lightning_rul.tables.infer import separate as joining
 from lightning_rul.tables.infer.columns import choose_columns
 from lightning_rul.tables.infer.reasons import LeftOut
@@ -77,7 +77,6 @@ def infer_schema(
     columns = choose_columns(records, lives_alone, rows, wishes.sensors, wishes.settings)
     schema = replace(records.schema, categories=columns.categories, constants=columns.constants)
     records = replace(records, schema=schema)
-    diagnosis.refuse_tags_as_a_category(records, columns.kept, wishes.inputs)
     inputs = inputs_of(columns.kept, schema.categories)
     state = [schema.running_when] if schema.running_when else []
     fleet = records.fleet(inputs + state, origin, rows)
@@ -116,7 +115,7 @@ def _infer_lives(
 ) -> Records:
     schema = time.with_unit_of_time(table, given)
     timeline = read_timeline(table, schema)
-    keys.refuse_mixed_records(timeline, schema, wishes.inputs)
+    mixed.refuse_mixed_records(timeline, schema, wishes.inputs)
     schema = labels.with_label_columns(schema, timeline, has_failures="failures" in tables)
     if given.time_unit is None:
         timeline, schema = time.in_unit_of_rul(timeline, schema)

@@ -8,11 +8,12 @@ import pandas as pd
 
 from lightning_rul.tables import names
 from lightning_rul.tables.bins import bin_width
+from lightning_rul.tables.infer.time import rough_times
 from lightning_rul.tables.schema import ROW_ORDER, Schema, Summary
 from lightning_rul.tables.sources import FILE, columns_of
 from lightning_rul.tables.stream import TAGGED, Stream
 from lightning_rul.tables.tags import name_series
-from lightning_rul.tables.values import is_dates, to_dates, to_numbers
+from lightning_rul.tables.values import is_dates, to_numbers
 
 ROUND_TIMES = (
     "1ms 10ms 100ms 1s 2s 5s 10s 30s 1min 2min 5min 10min 15min 30min 1h 2h 4h 6h 12h 1d 1w"
@@ -48,8 +49,8 @@ def for_cycles(sample: pd.DataFrame, schema: Schema) -> Schema:
     cycle = pd.Series(_numbers(sample, str(schema.time_column)))
     unit = [sample[name] for name in (*schema.unit_columns, FILE) if name in sample]
     record = cycle.groupby(unit, observed=True).ngroup() if unit else cycle * 0
-    in_same_cycle = cycle.groupby(record).diff() == 0
-    if in_same_cycle.mean() < 0.4 or (cycle % 1).any():
+    steps = cycle.groupby(record).diff()
+    if (steps == 0).mean() < 0.4 or (cycle % 1).any() or not (steps > 0).any():
         return schema
     others = [name for name in columns_of(sample) if name not in schema.role_columns]
     # A clock that runs on through every cycle shows that the rows are of one machine.
@@ -71,12 +72,7 @@ def _numbers(sample: pd.DataFrame, name: str) -> np.ndarray:
 
 
 def _runs_on(sample: pd.DataFrame, name: str, record: pd.Series, schema: Schema) -> bool:
-    if is_dates(sample[name]):
-        dates, _ = to_dates(sample[name], bool(schema.day_first))
-        time = (dates - dates.min()).dt.total_seconds()
-    else:
-        time = pd.Series(_numbers(sample, name))
-    steps = time.groupby(record).diff().dropna()
+    steps = rough_times(sample, name, schema).groupby(record).diff().dropna()
     return bool(len(steps) and (steps > 0).mean() > 0.9 and (steps < 0).mean() < 0.001)
 
 

@@ -65,27 +65,6 @@ def refuse_repeated_lives(fleet: Fleet, records: Records) -> None:
             )
 
 
-def refuse_tags_as_a_category(records: Records, inputs: list[str], asked_for: list[str]) -> None:
-    """Refuse a lone reading that is another sensor's from row to row, as a category says."""
-    schema = records.schema
-    timeline = records.lives.timeline
-    readings = [name for name in inputs if name not in schema.categories]
-    if len(readings) != 1 or schema.tag_column:
-        return
-    values = pd.Series(timeline.numbers(readings[0]))
-    for name in schema.categories:
-        if names.find(name, asked_for) or names.is_usual("setting", name):
-            continue
-        tag = pd.Series(to_categories(timeline.table[name]).to_numpy()[timeline.rows])
-        within_tags = (values - values.groupby(tag).transform("mean")).var() / values.var()
-        if (tag != tag.shift()).mean() > 0.3 and within_tags < 0.5:
-            raise UserError(
-                f"The column {name} seems to say which sensor {readings[0]} is from. If so, give "
-                f"--data.tag_column '{name}' --data.value_column '{readings[0]}'. If it is an "
-                f"operating condition, give --data.settings '[{name}]'."
-            )
-
-
 def why_few_failures(records: Records) -> str:
     """The likely cause, if fewer than two lives have failed."""
     schema = records.schema

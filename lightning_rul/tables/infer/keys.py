@@ -1,22 +1,18 @@
-"""Which columns give the unit and the time, and signs that those chosen do not do."""
+"""Which columns give the unit and the time."""
 
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
-from lightning_rul.errors import UserError, require
+from lightning_rul.errors import require
 from lightning_rul.tables import names
 from lightning_rul.tables.origins import date_in
 from lightning_rul.tables.schema import FILE_DATE, ROW_ORDER, Schema
-from lightning_rul.tables.sources import FILE, UNIT, Cells, columns_of
-from lightning_rul.tables.timeline import Timeline, is_row_order
+from lightning_rul.tables.sources import FILE, Cells, columns_of
+from lightning_rul.tables.timeline import is_row_order
 from lightning_rul.tables.units import read_units
-from lightning_rul.tables.values import is_dates, to_categories, to_numbers
-
-MOST_VALUES = 50  # of a column that may be part of a unit's name
-ALONE_ROWS = 3  # at an end of a record, in which one of two alternating values is missing
-SAMPLE_ROWS = 200_000
+from lightning_rul.tables.values import is_dates, to_numbers
 
 
 def with_unit_and_time(sample: pd.DataFrame, schema: Schema, cells: Cells) -> Schema:
@@ -43,72 +39,6 @@ def with_unit_and_time(sample: pd.DataFrame, schema: Schema, cells: Cells) -> Sc
     if time_column is None:
         _refuse_unnamed_time(sample, schema)
     return replace(schema, time_column=time_column or ROW_ORDER)
-
-
-def refuse_mixed_records(timeline: Timeline, schema: Schema, asked_for: list[str]) -> None:
-    """Refuse a unit whose rows come from several machines, which another column tells apart."""
-    table = timeline.table
-    if UNIT in table:
-        return
-    rows = timeline.rows[:SAMPLE_ROWS]
-    for name in _possible_keys(table, schema, asked_for):
-        column = table[name].take(rows)
-        is_text = not (pd.api.types.is_numeric_dtype(column) or is_dates(column))
-        if (is_text or names.is_usual("place", name)) and 1 < column.nunique() <= MOST_VALUES:
-            records = pd.DataFrame({"unit": timeline.unit, "time": timeline.time}).iloc[: len(rows)]
-            records = records.assign(value=to_categories(column).to_numpy(), row=rows).dropna()
-            if _has_records_side_by_side(records, is_place=names.is_usual("place", name)):
-                raise _two_column_key(name, schema)
-
-
-def refuse_shared_names(
-    cells: Cells, sample: pd.DataFrame, schema: Schema, asked_for: list[str]
-) -> None:
-    """Before rows are averaged: refuse names of units that come again in several places."""
-    for name in names.usual("place", _possible_keys(sample, schema, asked_for)):
-        pairs = cells.distinct([*schema.unit_columns, name]).dropna()
-        if pairs.groupby(schema.unit_columns).size().gt(1).mean() >= 0.5:
-            raise _two_column_key(name, schema)
-
-
-def _possible_keys(table: pd.DataFrame, schema: Schema, asked_for: list[str]) -> list[str]:
-    if not isinstance(schema.unit_column, str):  # a list is the user's last word
-        return []
-    taken = [*schema.role_columns, *asked_for, schema.tag_column or "", *schema.tag_details]
-    return [name for name in columns_of(table) if not names.find(name, taken)]
-
-
-def _two_column_key(name: str, schema: Schema) -> UserError:
-    return UserError(
-        f"The same {schema.unit_column} has rows of more than one {name}, as if there were a "
-        f"machine of that name in each. If so, give --data.unit_column '[{name},"
-        f"{schema.unit_column}]'. If it is one machine, give --data.unit_column "
-        f"'[{schema.unit_column}]'."
-    )
-
-
-def _has_records_side_by_side(rows: pd.DataFrame, is_place: bool) -> bool:
-    """Whether the `rows` of each value are a record of their own, unlike those of a mode."""
-    ends = {"first": ("time", "min"), "last": ("time", "max"), "size": ("row", "size")}
-    spans = rows.groupby(["unit", "value"]).agg(**ends)
-    by_unit = spans.groupby("unit")
-    shared = by_unit.agg(start=("first", "max"), stop=("last", "min"), values=("size", "size"))
-    shared = shared[(shared["values"] > 1) & (shared["start"] < shared["stop"])]
-    rows = rows.join(shared, "unit", how="inner")
-    if rows.empty or is_place:
-        return not rows.empty
-
-    def switches(ordered: pd.DataFrame) -> pd.Series:
-        return (ordered["value"] != ordered.groupby("unit")["value"].shift()).groupby(
-            ordered["unit"]
-        )
-
-    is_shared = rows["time"].between(rows["start"], rows["stop"])
-    switch_rate = switches(rows[is_shared].sort_values(["unit", "time"])).mean()
-    comes_in_blocks = switches(rows.sort_values("row")).sum() == shared["values"]
-    ends_apart = (~is_shared).groupby(rows["unit"]).sum() > ALONE_ROWS * shared["values"]
-    is_two = (switch_rate > 0.3) & comes_in_blocks | (switch_rate > 0.9) & ends_apart
-    return bool(is_two.mean() >= 0.5)
 
 
 def _unit_candidates(sample: pd.DataFrame, columns: list[str], schema: Schema) -> list[str]:

@@ -8,7 +8,7 @@ import pandas as pd
 
 from lightning_rul.errors import require
 from lightning_rul.tables import names
-from lightning_rul.tables.infer import bins, keys, tags
+from lightning_rul.tables.infer import bins, keys, mixed, tags
 from lightning_rul.tables.resample import resampled
 from lightning_rul.tables.schema import FILE_DATE, ROW_ORDER, Schema
 from lightning_rul.tables.sources import SAMPLE_ROWS, Cells, columns_of, require_rows, unit_text
@@ -44,7 +44,7 @@ def read_shaped(cells: Cells, given: Schema, asked_for: list[str]) -> tuple[pd.D
     )
     if schema.tag_column:
         schema = tags.with_details_and_pattern(cells, sample, schema, given)
-    keys.refuse_shared_names(cells, sample, schema, asked_for)
+    mixed.refuse_mixed_sample(cells, sample, schema, asked_for)
     stream = Stream(cells, sample, schema)
     if schema.tag_column and not schema.resample:
         stream.schema = schema = replace(schema, resample=bins.for_tags(stream))

@@ -8,7 +8,7 @@ import pandas as pd
 from lightning_rul.errors import require
 from lightning_rul.tables.schema import SECONDS, Schema, TimeUnit
 from lightning_rul.tables.timeline import Timeline, is_row_order, seconds_since_first
-from lightning_rul.tables.values import is_dates, to_dates
+from lightning_rul.tables.values import is_dates, to_dates, to_numbers
 
 DAY = SECONDS["days"]
 HOUR = SECONDS["hours"]
@@ -30,6 +30,13 @@ def with_unit_of_time(table: pd.DataFrame, schema: Schema) -> Schema:
             time_is_age=bool(schema.time_is_age),
         )
     return schema
+
+
+def rough_times(sample: pd.DataFrame, name: str, schema: Schema) -> pd.Series:
+    """The column `name` as numbers in the order of time, with no complaint about any cell."""
+    if is_dates(sample[name]):
+        return pd.Series(seconds_since_first(sample[name], bool(schema.day_first)))
+    return pd.Series(to_numbers(sample[name], sample.attrs["decimal"]))
 
 
 def in_unit_of_rul(timeline: Timeline, schema: Schema) -> tuple[Timeline, Schema]:
