@@ -6,15 +6,13 @@
 drift as a machine wears. The failures are a table of their own.
 """
 
-import os
-import subprocess
 import sys
-import time
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+from process import measured_command
 from pyarrow.parquet import ParquetWriter
 
 MACHINES = 100
@@ -56,24 +54,14 @@ def moments(seconds: np.ndarray) -> np.ndarray:
     return START + (1000 * seconds).astype("timedelta64[ms]")
 
 
-def measure(command: str, folder: Path) -> None:
-    start = time.perf_counter()
-    process = subprocess.Popen(
-        [sys.executable, "-m", "lightning_rul", *command.split()], cwd=folder
-    )
-    _, status, usage = os.wait4(process.pid, 0)
-    assert status == 0
-    seconds = time.perf_counter() - start
-    print(f"{command.split()[0]}: {seconds:.0f} s, {usage.ru_maxrss * 1024 / 1e9:.1f} GB")
-
-
 if __name__ == "__main__":
     folder = Path(sys.argv[1])
     folder.mkdir(parents=True, exist_ok=True)
     if not (folder / "export.parquet").exists():
         write_plant(folder, int(sys.argv[2]) if sys.argv[2:] else 100_000_000)
-    failures = "--data.failures failures.csv"
-    measure(
-        f"fit --config fleet.yaml --data.table export.parquet {failures} --data.resample 1h", folder
-    )
-    measure(f"predict --ckpt_path runs --input export.parquet {failures} --output rul.csv", folder)
+    commands = [
+        "fit --config fleet.yaml --data.table export.parquet --data.resample 1h",
+        "predict --ckpt_path runs --input export.parquet --output rul.csv",
+    ]
+    for command in commands:
+        measured_command([*command.split(), "--data.failures=failures.csv"], folder)

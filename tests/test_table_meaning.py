@@ -310,6 +310,21 @@ def test_the_cap_follows_the_median_life_or_the_labels_own(fleet):
     assert FleetDataModule(fleet.assign(rul=fleet["rul"].clip(upper=90))).spec.max_rul == 90
 
 
+@pytest.mark.parametrize(("warning", "low", "high"), [(20, 30, 110), (500, 500, 700)])
+def test_the_cap_is_short_where_the_sensors_warn_only_shortly(warning, low, high):
+    random = np.random.default_rng(0)
+    lengths = random.integers(800, 1200, 30)
+    table = pd.concat(
+        pd.DataFrame({"unit": unit, "cycle": range(rows), "rul": range(rows)[::-1]})
+        for unit, rows in enumerate(lengths)
+    )
+    data = FleetDataModule(
+        table.assign(x=random.normal(size=len(table)) + (table["rul"] < warning))
+    )
+    assert low <= data.spec.max_rul <= high
+    assert ("warning time" in data.summary()) == (warning == 20)
+
+
 def test_age_alone_gives_the_mean_capped_life_of_the_survivors():
     survival = Survival([100.0, 200.0, 300.0], [2 / 3, 1 / 3, 0])
     assert survival.expected_rul(np.array([50.0, 150, 400]), 125) == approx(

@@ -85,8 +85,10 @@ def count_since(counted: Tensor, resets: Tensor, position: Tensor) -> Tensor:
 
 def latest_marked_row(marked: Tensor) -> Tensor:
     """[N, C] In each column, the latest row so far that is `marked`, as the first row must be."""
+    row = torch.arange(marked.shape[0], device=marked.device)
+    if not torch.compiler.is_exporting():
+        return (marked.T.contiguous() * row.int()).cummax(1).values.T.long()
     # ONNX has no running maximum. So number the stretches that follow a mark, and find each start.
     stretch = running_total(marked, torch.long) - 1
-    row = torch.arange(marked.shape[0], device=marked.device)[:, None]
-    starts = torch.zeros_like(stretch).scatter_add(0, stretch, row * marked)
+    starts = torch.zeros_like(stretch).scatter_add(0, stretch, row[:, None] * marked)
     return starts.gather(0, stretch)
