@@ -8,6 +8,8 @@ from functools import partial
 from pathlib import Path
 from unittest import mock
 
+import numpy as np
+import pandas as pd
 import pytest
 import pytorch_lightning as pl
 import submitit
@@ -51,7 +53,22 @@ def stand_ins(tmp_path, monkeypatch):
     history.to_csv("pumps.csv", index=False)
     history.to_excel("pumps.xlsx", index=False)
     today.to_csv("today.csv", index=False)
+    write_plant(history)
     return {"history": history, "today": today, "table": history}
+
+
+def write_plant(history):
+    """The same machines with dates, as a plant's systems would hold them."""
+    dates = pd.Timestamp("2024-01-01") + pd.to_timedelta(history["cycle"], "D")
+    rows = history.assign(cycle=dates).rename(columns={"unit": "pump", "cycle": "time"})
+    events = rows[["pump", "time"]].assign(part=np.where(rows["pump"] % 2, "seal", "bearing"))
+    events[rows.pop("broke")].to_csv("failures.csv", index=False)
+    events[history["cycle"] == 20].to_csv("work_orders.csv", index=False)
+    events.sample(30, random_state=0).to_csv("alarms.csv", index=False)
+    pd.DataFrame({"pump": range(1, 7), "model": [*"aabbcc"]}).to_csv("machines.csv", index=False)
+    rows.to_csv("telemetry.csv", index=False)
+    rows.melt(["pump", "time"], var_name="tag").to_parquet("historian.parquet")
+    rows.to_parquet("exports", partition_cols=["pump"])
 
 
 def slurm_on_this_machine(runs, parameters, logs):
