@@ -83,9 +83,9 @@ def main(folder: Path, seed: int) -> None:
     rows[rows["datetime"] < END_OF_TRAINING].to_csv(folder / "training.csv", index=False)
     tables = [f"--data.{option}={sample / name}" for option, name in TABLES.items()]
     fit = f"fit --config fleet.yaml --data.table training.csv --seed_everything {seed}"
-    measured_command([*fit.split(), "--data.by_component=true", *tables], folder)
+    print(measured_command([*fit.split(), "--data.by_component=true", *tables], folder), flush=True)
     predict = f"predict --ckpt_path runs --input year.csv --output rul.csv --horizon {HORIZON}"
-    measured_command([*predict.split(), "--every_cycle=true", *tables], folder)
+    print(measured_command([*predict.split(), "--every_cycle=true", *tables], folder), flush=True)
 
     columns = ["unit", "time", "p_failure"]
     predictions = pd.read_csv(folder / "rul.csv", usecols=columns, parse_dates=["time"])

@@ -42,6 +42,7 @@ def write_table(rows: int) -> None:
     """Simulated machines with 20 sensors: their own 8, and 12 noisy copies."""
     import numpy as np
     import pyarrow.csv
+from process import measured_command
 
     from lightning_rul.data.simulator import SENSORS, simulate_fleet
 
@@ -53,13 +54,7 @@ def write_table(rows: int) -> None:
 
 
 def from_the_shell(command: str, arguments: str) -> str:
-    start = time.perf_counter()
-    program = [sys.executable, "-m", "lightning_rul", command, *arguments.split()]
-    process = subprocess.Popen(program, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit(f"failed: {command} {arguments}")
-    return f"{time.perf_counter() - start:6.1f} s {usage.ru_maxrss / 1e6:4.1f} GB"
+    return measured_command([command, *arguments.split()], Path(), is_quiet=True)
 
 
 def from_python() -> dict[str, float]:

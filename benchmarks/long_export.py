@@ -64,4 +64,6 @@ if __name__ == "__main__":
         "predict --ckpt_path runs --input export.parquet --output rul.csv",
     ]
     for command in commands:
-        measured_command([*command.split(), "--data.failures=failures.csv"], folder)
+        print(
+            measured_command([*command.split(), "--data.failures=failures.csv"], folder), flush=True
+        )

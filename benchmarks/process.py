@@ -7,11 +7,13 @@ import time
 from pathlib import Path
 
 
-def measured_command(arguments: list[str], folder: Path) -> None:
-    """Run `lightning-rul` in `folder`, and print its time and its peak memory."""
+def measured_command(arguments: list[str], folder: Path, is_quiet: bool = False) -> str:
+    """Run `lightning-rul` in `folder`, and give its time and its peak memory."""
     start = time.perf_counter()
-    process = subprocess.Popen([sys.executable, "-m", "lightning_rul", *arguments], cwd=folder)
+    program = [sys.executable, "-m", "lightning_rul", *arguments]
+    output = subprocess.DEVNULL if is_quiet else None
+    process = subprocess.Popen(program, cwd=folder, stdout=output, stderr=output)
     _, status, usage = os.wait4(process.pid, 0)
-    assert status == 0
-    seconds = time.perf_counter() - start
-    print(f"{arguments[0]}: {seconds:.0f} s, {usage.ru_maxrss * 1024 / 1e9:.1f} GB", flush=True)
+    if status:
+        sys.exit(f"failed: {' '.join(arguments)}")
+    return f"{time.perf_counter() - start:6.1f} s {usage.ru_maxrss * 1024 / 1e9:4.1f} GB"

@@ -1,5 +1,6 @@
 """Failures, overhauls, alarms and attributes in tables of their own."""
 
+import re
 from pathlib import Path
 
 import azure
@@ -166,6 +167,50 @@ def test_a_table_of_work_orders_asks_which_of_its_columns_count():
     assert lives(failures="orders.csv", event_time_column="closed")[0] == (11, 10.5, True)
 
 
+@pytest.mark.parametrize(
+    ("column", "values"),
+    [("status", [1, 0]), ("status", [2, 1]), ("type", ["corrective", "preventive"])],
+)
+def test_a_table_that_may_list_more_than_failures_asks_which_rows_are(column, values):
+    orders = events((10, "seal"), (30, "seal")).drop(columns="kind").assign(**{column: values})
+    with pytest.raises(UserError, match="some rows may be no failures") as refusal:
+        lives(failures=orders)
+    condition = re.search("--data.failed_when '(.*)'", str(refusal.value))[1]
+    found = lives(failures=orders, overhauls=orders, failed_when=condition)
+    assert found == [(11, 10, True), (20, 19, False), (17, 16, False)]
+
+
+@pytest.mark.parametrize("resample", [None, "1h"])
+@pytest.mark.parametrize("zoned", ["table", "failures"])
+def test_times_with_and_without_a_zone_are_not_joined_unasked(zoned, resample):
+    tables = {"table": readings(), "failures": FAILURE.copy()}
+    tables[zoned]["time"] = tables[zoned]["time"].dt.tz_localize("Asia/Tokyo")
+    with pytest.raises(UserError, match=r"--data\.time_zone"):
+        lives(**tables, resample=resample)
+    assert lives(**tables, resample=resample, time_zone="Asia/Tokyo") == lives(failures=FAILURE)
+
+
+def test_readings_in_unix_time_take_dated_events():
+    table = readings().assign(time=lambda rows: rows["time"].dt.as_unit("s").astype(int))
+    assert lives(table, failures=FAILURE, time_zone="UTC")[0] == (11, 36_000, True)
+
+
+def test_the_number_of_a_work_order_is_not_that_of_a_machine():
+    table = readings(pumps=(1, 2)).rename(columns={"pump": "id"})
+    orders = pd.DataFrame({"id": [1, 2], "machine_id": [2, 1], "time": at([10, 20])})
+    assert [end for _, end, failed in lives(table, failures=orders) if failed] == [20, 10]
+
+
+def test_events_have_their_own_order_of_day_and_month_and_may_be_open_ended():
+    table = readings().assign(time=lambda rows: rows["time"].dt.strftime("%d.%m.%Y %H:%M"))
+    orders = pd.DataFrame({"pump": "P1", "time": ["03/01/2031 10:00", "9999-12-31 00:00"]})
+    with pytest.raises(UserError, match=r"--data\.day_first"):
+        lives(table, failures=orders)
+    assert lives(table, failures=orders.replace("03/01", "01/03", regex=True), day_first=True) == (
+        lives(failures=FAILURE)
+    )
+
+
 def test_the_tables_may_lie_in_the_readings_folder_or_workbook():
     Path("plant").mkdir()
     readings().to_csv("plant/march.csv", index=False)
@@ -213,6 +258,8 @@ def test_every_command_takes_the_same_raw_files(refused, capsys):
     assert "trained with --data.failures and --data.overhauls" in refused(
         f"{predict} --output x.csv"
     )
+    with pytest.raises(UserError, match="No row of the table of failures matches"):
+        predictor.predict(readings(9, [f"K{n}" for n in range(6)]), **tables)
     assert "would overwrite an input" in refused(f"{predict} {given} --output events.csv")
     run("report --ckpt_path runs --output own.html")
     run(f"report --ckpt_path runs --input log.csv {given} --output given.html")

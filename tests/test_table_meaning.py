@@ -164,6 +164,8 @@ def test_labels_give_lives(options, columns, expected):
         ({"failed_column": "cens"}, {"cens": [0, 0, 0, 1]}, "--data.censored_column cens"),
         ({"run_to_failure": True}, {"censored": [1] * 4}, "--data.censored_column censored"),
         ({"failed_column": "f"}, {"f": ["ok", "idle", "ok", "seal"]}, "'f == \"seal\"'"),
+        ({"failed_column": "f"}, {"unit": [*"aabb"], "f": [*"FFSS"]}, "Say which of them"),
+        ({}, {"rul": [2, 2, 2, 1, 1, 1, 0, 0, 0]}, "does not count down"),
         ({"failed_when": "x > 1 or"}, {"f": [0] * 4}, "must be like"),
         ({"failed_when": "(x > 1"}, {"f": [0] * 4}, "must be like"),
         ({"failed_when": "x > f"}, {"f": [0] * 4}, "must be like"),

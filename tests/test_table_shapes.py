@@ -98,6 +98,8 @@ def test_packed_files_and_subfolders_are_read_and_other_files_are_named():
     ("name", "dropped"),
     [
         ("{day:%Y-%m-%d}.csv", []),
+        ("{day:%d-%m-%Y}.csv", ["time"]),
+        ("rig={pump}/part-00000.csv", ["pump"]),
         ("export_{day:%Y%m%d}.csv", ["time"]),
         ("{pump}/{day:%Y-%m-%d}.csv", ["pump"]),
         ("{day:%Y/%m/%d}/{pump}.csv", ["pump"]),
@@ -136,10 +138,13 @@ def test_names_that_start_again_in_another_plants_files_are_other_machines(offse
     assert units == [f"{plant}/{pump}" for plant in ("north", "south") for pump in LENGTHS]
 
 
-def test_rigs_that_ran_one_after_another_stay_apart():
-    for days, (_, rows) in zip([0, 50, 170, 230], PUMPS.groupby("pump"), strict=True):
+@pytest.mark.parametrize("name", ["test_{day:%Y-%m-%d}", "rig{rig}/{pump}", "data_{days}"])
+@pytest.mark.parametrize("first_days", [[0, 50, 170, 230], [0, 25, 57, 85]])
+def test_rigs_that_ran_one_after_another_stay_apart(name, first_days):
+    for days, (pump, rows) in zip(first_days, PUMPS.groupby("pump"), strict=True):
         rows = rows.drop(columns="pump").assign(time=rows["time"] + pd.Timedelta(days=days))
-        save(rows, f"rigs/test_{rows['time'].iloc[0]:%Y-%m-%d}.csv")
+        file = name.format(day=rows["time"].iloc[0], rig=days > 55, pump=pump, days=days)
+        save(rows, f"rigs/{file}.csv")
     assert read("rigs").fleet.lengths.tolist() == list(LENGTHS.values())
 
 
@@ -228,7 +233,7 @@ def test_tags_at_their_own_times_get_bins_unasked():
     assert read(melted(PUMPS)).schema.resample is None
 
 
-@pytest.mark.parametrize("form", ["{pump}.{tag}", "{pump}_{tag}", "{pump}/{tag}"])
+@pytest.mark.parametrize("form", ["{pump}.{tag}", "{pump}_{tag}", "{pump}/{tag}", "{tag}_{pump}"])
 @pytest.mark.parametrize("has_unit_column", [False, True])
 def test_a_tag_may_hold_the_unit_beside_a_unit_of_measure(form, has_unit_column):
     rows = melted(PUMPS)
@@ -405,3 +410,53 @@ def test_a_model_reads_new_files_as_it_read_its_own_and_its_schema_can_be_given_
     ]
     without_temp = predictor.predict(rows[rows["it's {a}"] == "vib"])
     assert without_temp["note"].str.contains("no recent value of temp").all()
+
+
+@pytest.mark.parametrize("name", ["{pump}/{tag}", "{pump}.{tag}"])
+@pytest.mark.parametrize("has_tag_column", [False, True])
+def test_each_tag_may_have_a_file(name, has_tag_column):
+    for (pump, tag), rows in melted(PUMPS).groupby(["pump", "tag"]):
+        path = name.format(pump=pump, tag=tag)
+        tags = {"tag": Path(path).name} if has_tag_column else {}
+        save(rows[["time", "value"]].assign(**tags), f"tags/{path}.csv")
+    assert_same_lives(read("tags"), read(PUMPS))
+
+
+def test_a_historians_endings_codes_and_offsets_change_nothing():
+    rows = melted(PUMPS)
+    rows["time"] -= pd.to_timedelta(7 * (rows["tag"] == "vib"), "min")
+    rows = rows.assign(tag=rows.pop("pump") + "." + rows["tag"] + ".PV", quality=192)
+    rows = pd.concat([rows, rows.iloc[::9].assign(value=0, quality=0)])
+    expected = PUMPS.rename(columns={"vib": "vib.PV", "temp": "temp.PV"})
+    assert_same_lives(read(rows, resample="1d"), read(expected))
+
+
+def test_a_tag_that_the_first_and_last_bins_lack_gives_no_answer_away():
+    rows = melted(pumps("1h"))
+    rows["time"] += pd.to_timedelta(7 * (rows["tag"] == "vib"), "min")
+    assert read(rows).fleet.columns == ["temp", "vib"]
+
+
+@pytest.mark.parametrize("dropped", [[], ["temp"]])
+def test_a_wide_table_with_a_long_ones_names_stays_wide(dropped):
+    table = PUMPS.rename(columns={"vib": "value"}).drop(columns=dropped)
+    assert_same_lives(read(table.assign(sensor_id="S" + table["pump"])), read(table))
+
+
+@pytest.mark.parametrize("resample", [None, "7h"])
+def test_the_date_and_the_time_of_day_may_be_two_columns(resample):
+    table = pumps("7h")
+    save(table.assign(Date=table["time"].dt.date, time=table["time"].dt.time), "t.csv")
+    assert_same_lives(read("t.csv", resample=resample), read(table, resample=resample))
+
+
+def test_a_cycle_that_is_still_running_is_no_failure():
+    for name, rows in {"a": 4 * 6 + 2, "b": 4 * 9}.items():
+        save(cycler_log(0.02).iloc[:rows], f"cells/{name}.csv")
+    fleet = FleetDataModule("cells", failed_when="Q < 1.6").fleet
+    assert (fleet.end.tolist(), fleet.failed.tolist()) == ([6, 9], [False, False])
+
+
+def test_a_counter_of_cycles_stays_the_time_beside_their_starts_and_ends():
+    table = PUMPS.rename(columns={"time": "start"}).assign(cycle=PUMPS.groupby("pump").cumcount())
+    assert read(table.assign(end=table["start"] + pd.Timedelta("1D"))).schema.time_column == "cycle"

@@ -69,6 +69,7 @@ class FleetDataModule(WindowDataModule):
         time_is_age: bool | None = None,
         time_unit: TimeUnit | None = None,
         day_first: bool | None = None,
+        time_zone: str | None = None,
         decimal: Literal["point", "comma"] | None = None,
         sheet: str | None = None,
         encoding: str | None = None,
@@ -93,6 +94,7 @@ class FleetDataModule(WindowDataModule):
             time_column: Ages or dates; "row" for the order of the rows. Null: one with a usual
                 name.
             tag_column: In a table with a row for each reading, the column that names the sensor.
+                Empty: the table is not of that kind.
             value_column: And the column that has its value.
             tag_pattern: A regular expression with the groups `unit` and `sensor`, for tags or
                 columns like P1.vib. Null: found for tags. Empty: they are not split.
@@ -104,6 +106,7 @@ class FleetDataModule(WindowDataModule):
                 that failed at its last.
             censored_column: The opposite: 1 for a unit that has not failed by its last row.
             failed_when: A condition, such as 'capacity < 1.4' or 'wear > 9 or status == "broken"'.
+                Beside `failures`, it chooses among that table's rows.
             run_to_failure: Whether every unit failed at its last row.
             overhaul_column: 1 on the last row before a unit was made as new.
             running_when: A condition that shows a machine to be running, such as "speed > 100".
@@ -116,6 +119,7 @@ class FleetDataModule(WindowDataModule):
             time_unit: The unit in which time between dates counts. Null: that of the RUL column, or
                 days or hours.
             day_first: Whether 01/02/2024 is the first of February.
+            time_zone: That of the readings or of a separate table, if only the other states one.
             decimal: The decimal mark, if the table has only numbers like 1,234.
             sheet: The sheet of a workbook with several.
             encoding: The encoding of a text file, if its names come out garbled.
@@ -157,6 +161,7 @@ class FleetDataModule(WindowDataModule):
         self.time_is_age = time_is_age
         self.time_unit = time_unit
         self.day_first = day_first
+        self.time_zone = time_zone
         self.decimal = decimal
         self.sheet = sheet
         self.encoding = encoding
@@ -194,12 +199,13 @@ class FleetDataModule(WindowDataModule):
             **self._named_columns(),
         )
         event_columns = (self.event_unit_column, self.event_time_column, self.event_kind_column)
+        unit, time, kind = map(as_list, event_columns)
         wishes = Wishes(
             sensors=self.sensors,
             settings=self.settings,
             ignored=self.fold_column,
             by_component=self.by_component,
-            event_columns=Named(*map(as_list, event_columns)),
+            event_columns=Named(unit, time, kind, self.day_first),
         )
         return infer_schema(self.table, self.separate, self.form, given, wishes)
 
@@ -344,7 +350,8 @@ class FleetDataModule(WindowDataModule):
             "value_column": self.value_column,
             "failed_column": self.failed_column or self.censored_column,
             "flags": self.censored_column and "censored",
-            "failed_when": self.failed_when,
+            "failed_when" if self.failures is None else "failures_where": self.failed_when,
+            "time_zone": self.time_zone,
             "overhaul_column": self.overhaul_column,
         }
         return {name: value for name, value in fields.items() if value is not None}

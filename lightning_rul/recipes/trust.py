@@ -32,7 +32,7 @@ TEXT_OPTIONS = frozenset(
             "resample",
         ),
         *("failures", "overhauls", "events", "attributes"),
-        *("event_unit_column", "event_time_column", "event_kind_column"),
+        *("event_unit_column", "event_time_column", "event_kind_column", "time_zone"),
         *("failed_when", "running_when", "time_unit", "decimal", "sheet", "encoding"),
         # the trainer
         *("devices", "max_time", "val_check_interval"),

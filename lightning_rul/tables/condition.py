@@ -15,8 +15,7 @@ import pandas as pd
 
 from lightning_rul.errors import UserError
 from lightning_rul.tables import names
-from lightning_rul.tables.timeline import Timeline
-from lightning_rul.tables.values import to_categories
+from lightning_rul.tables.values import to_categories, to_numbers
 
 COMPARISON = re.compile(
     r"""(?P<opens>[(\s]*)(?P<column>[^<>=!]*?[^<>=!\s])\s*(?P<operator>[<>=!]=|[<>=])\s*
@@ -47,9 +46,9 @@ class Comparison(NamedTuple):
         """Whether it is about being above or below, and not about being equal."""
         return self.operator not in ("==", "!=")
 
-    def readings(self, timeline: Timeline) -> np.ndarray:
-        """[N] The numbers in its column."""
-        return timeline.numbers(names.need(self.column, timeline.table.columns))
+    def readings(self, table: pd.DataFrame) -> np.ndarray:
+        """The numbers in its column."""
+        return to_numbers(table[names.need(self.column, table.columns)], table.attrs["decimal"])
 
     def margin(self, readings: np.ndarray) -> np.ndarray:
         """How far each of the `readings` still is from the limit; negative beyond it."""
@@ -60,14 +59,14 @@ class Comparison(NamedTuple):
         """Whether a limit is reached at each `margin`."""
         return margin <= 0 if "=" in self.operator else margin < 0
 
-    def truth(self, timeline: Timeline) -> np.ndarray:
-        """[N] 1 where it holds, 0 where it does not, and `UNKNOWN` where the cell is empty."""
+    def truth(self, table: pd.DataFrame) -> np.ndarray:
+        """1 in the rows where it holds, 0 where it does not, and `UNKNOWN` at an empty cell."""
         if isinstance(self.value, str):
-            column = timeline.table[names.need(self.column, timeline.table.columns)]
-            cells = to_categories(column).to_numpy()[timeline.rows]
+            column = table[names.need(self.column, table.columns)]
+            cells = to_categories(column).to_numpy()
             value: object = to_categories(pd.Series([self.value])).iloc[0]
         else:
-            cells = self.readings(timeline)
+            cells = self.readings(table)
             value = self.value
         if self.is_limit:
             holds = self.is_met(self.margin(cells))
@@ -130,9 +129,9 @@ class Condition:
 
         return value_of(self._tree())
 
-    def truth(self, timeline: Timeline) -> np.ndarray:
-        """[N] 1 where it holds, 0 where it does not, and NaN where empty cells leave that open."""
-        truths = [comparison.truth(timeline) for comparison in self.comparisons]
+    def truth(self, table: pd.DataFrame) -> np.ndarray:
+        """1 in the rows where it holds, 0 where not, and NaN where empty cells leave that open."""
+        truths = [comparison.truth(table) for comparison in self.comparisons]
         truth = self.combine(truths, partial(np.min, axis=0), partial(np.max, axis=0))
         return np.where(truth == UNKNOWN, np.nan, truth)
 

@@ -110,7 +110,10 @@ def _on_its_own_scale(
 def _time_of_zero(time: np.ndarray, rul: np.ndarray) -> float:
     """When one life's falling `rul` is 0; NaN if that cannot be told."""
     if (rul == 0).any():
-        return time[(rul == 0).argmax()]
+        # A rounded RUL stays at each value for a while, and so also at 0 before the failure.
+        usual_stay = len(rul) / len(np.unique(rul))
+        is_rounded = usual_stay > 2 and (rul == 0).sum() <= LAST_STEPS * usual_stay
+        return time[-1] if is_rounded else time[(rul == 0).argmax()]
     if len(rul) < 3 or rul[0] == rul[-1]:
         return np.nan
     if rul[-1] <= LAST_STEPS * (rul[-2] - rul[-1]):

@@ -22,6 +22,7 @@ class FileFormat:
         unit_column: The column or columns that name the machine, if not called as in training.
         time_column: The time column, if it is not called as in training. Its unit of time must be
             the same.
+        time_zone: If only the readings or only a separate table states a zone: that of the other.
     """
 
     sheet: str | None = None
@@ -30,6 +31,7 @@ class FileFormat:
     day_first: bool | None = None
     unit_column: str | list[str] | None = None
     time_column: str | None = None
+    time_zone: str | None = None
 
     @property
     def decimal_mark(self) -> str | None:

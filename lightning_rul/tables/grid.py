@@ -1,5 +1,6 @@
 """Finding the table in a grid of cells: its header, and the rows and columns that hold data."""
 
+import re
 from typing import NamedTuple
 
 import numpy as np
@@ -45,8 +46,9 @@ def find_header(rows: list[list[str]], width: int, path: object) -> Header:
     if not rows_with_words:
         return Header(_padded(_default_names(usual_width), width), first_data_row)
 
-    def misfit(index: int) -> tuple[int, int]:
-        return abs(len(rows[index]) - len(rows[first_data_row])), -len(filled[index])
+    def misfit(index: int) -> tuple[int, bool, int]:
+        is_annotation = re.match("#[a-z]", filled[index][0]) is not None  # as InfluxDB writes them
+        return abs(len(rows[index]) - len(rows[first_data_row])), is_annotation, -len(filled[index])
 
     header_row = min(rows_with_words, key=misfit)
     return Header(_padded([cell.strip() for cell in rows[header_row]], width), header_row + 1)

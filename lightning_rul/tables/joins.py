@@ -13,6 +13,7 @@ from lightning_rul.tables.sources import columns_of, data_row
 from lightning_rul.tables.timeline import Timeline
 
 OTHER_ALARMS = "(other)"
+NO_FAILURES = "show no failure"
 OF_OTHER_UNITS = "are of units without readings"
 OF_OTHER_COMPONENTS = "are of no component that failed in training"
 
@@ -28,7 +29,7 @@ def join_tables(
         keys = schema.joined[option]
         rows = located(table, keys, timeline, schema)
         if option == "failures":
-            _refuse_incomplete(table, rows[marks_an_event(table)], keys, schema)
+            _refuse_incomplete(table, rows[marks_an_event(table, schema)], keys, schema)
         rows, matches[option] = _matched(option, table, rows, timeline, schema)
         if option == "attributes":
             added |= _attributes(table, rows, keys, timeline)
@@ -59,7 +60,7 @@ def _matched(
     """The `rows` that concern the timeline."""
     reasons = {OF_OTHER_UNITS: rows["unit"] < 0}
     if option == "failures":
-        reasons["show no failure"] = ~marks_an_event(table)
+        reasons[NO_FAILURES] = ~marks_an_event(table, schema)
     if "time" in rows:
         reasons["have no time"] = rows["time"].isna()
         # Ages have no common end: a unit may be known to have failed long after its last row.

@@ -47,10 +47,15 @@ def is_measured(comparison: Comparison, schema: Schema) -> bool:
 
 def margin_to_failure(limit: Comparison, timeline: Timeline, schema: Schema) -> np.ndarray:
     """[N] The margin of `limit`; NaN at a placeholder, and while the machine stands still."""
-    readings = limit.readings(timeline)
+    readings = limit.readings(timeline.table)[timeline.rows]
     is_no_reading = _is_placeholder(readings)
     if schema.running_when:
-        is_no_reading |= Condition.parse(schema.running_when, "running_when").truth(timeline) == 0
+        is_no_reading |= (
+            Condition.parse(schema.running_when, "running_when").truth(timeline.table)[
+                timeline.rows
+            ]
+            == 0
+        )
     return np.where(is_no_reading, np.nan, limit.margin(readings))
 
 
@@ -60,7 +65,7 @@ def _evidence(
     new_margin = schema.new_margins.get(str(comparison), np.inf)
     # A limit that new units meet too, such as a load, only says when the others count.
     if not is_measured(comparison, schema) or new_margin <= 0:
-        return Evidence(comparison.truth(timeline) == 1, np.ones_like(starts))
+        return Evidence(comparison.truth(timeline.table)[timeline.rows] == 1, np.ones_like(starts))
     margin = margin_to_failure(comparison, timeline, schema)
     beyond = comparison.is_met(margin)
     known = np.flatnonzero(~np.isnan(margin))

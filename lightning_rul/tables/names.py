@@ -14,16 +14,16 @@ MACHINES = (
 USUAL = {
     "unit": rf"id|({MACHINES})(id|no|nr|num|number|name)?",
     "time": r"(time(in)?|operating|run(ning)?)?(cycle|hour|day)s?(index|no|number|count)?"
-    r"|time|timestamp|date|datetime|age|run|runtime|week",
+    r"|time|timestamp|date|datetime|age|run|runtime|week|cyc",
     "rul": r"(rul|ttf)(cycles|hours|days)?|remaining(useful)?life|remaining(cycles|hours|days)"
     r"|timetofailure",
     "failed": r"fail(ed|ure)?|event|broken|breakdown",
-    "censored": r"(is|right)?(censored|suspended|suspension)"
+    "censored": r"(is|right)?(censored|suspended)"
     r"|(is|still)(alive|inservice)|alive|survived|stillrunning",
     # Some data sets mark the failures under such a name, and others the units that still run.
     "censoring": r"cens|censor(ing)?(flag|indicator|status)?",
-    "start": r"t?(start|begin|from)(time|date|age|hours?|cycles?|days?)?|t0",
-    "stop": r"t?(stop|end|to|until)(time|date|age|hours?|cycles?|days?)?|t1",
+    "start": r"t?(start|begin|from)(time|date|age|hours?|cycles?|days?)?|t0|time1",
+    "stop": r"t?(stop|end|to|until)(time|date|age|hours?|cycles?|days?)?|t1|time2",
     "place": r"(site|plant|line|station|location|area|farm|park|facility|factory|customer|fleet"
     r"|vessel|ship|building)(id|no|nr|name)?",
     "tag": r"(tag|sensor|signal|variable|parameter|metric|channel|measurement|point|item)"

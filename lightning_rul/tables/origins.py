@@ -13,17 +13,22 @@ import numpy as np
 import pandas as pd
 
 from lightning_rul.tables.files import without_endings
+from lightning_rul.tables.schema import Schema
 
-# How Spark, Hive, Arrow, Dask and DuckDB name the parts of one table, whose rows may lie anywhere.
-PART = r"part-\d{5}.*|[0-9a-f]{32}-\d+\..*|\d{6}_\d+\..*|(part|data|chunk)[-._]?\d+\.(parquet|pq)"
+# How Spark, Hive and Arrow name the parts of one table, whose rows may lie anywhere.
+PART = r"part-\d{5}.*|[0-9a-f]{32}-\d+\..*|\d{6}_\d+\..*"
+LIKELY_PART = r"(.*/)?(part|data|chunk)[-._]?\d+"
 YEAR = r"(?<!\d)(?P<year>(?:19|20)\d\d)"
 DATE = YEAR + r"[-_./]?(?:month=)?(?P<month>0[1-9]|1[0-2]|(?<=[=/])\d)"
 DAY = r"[-_./]?(?:day=)?(?P<day>[0-3]\d|(?<=[=/])\d)"
 CLOCK = r"(?:[-_.T /]?(?:hour=)?[0-2]\d(?:[-_.:h]?[0-5]\d){0,2})"
+YEAR_LAST = r"(?<!\d)[0-3]\d[-_.][0-3]\d[-_.](?:19|20)\d\d(?!\d)"
 GAP_STEPS = 3  # usual steps from one file to the next, within which they are one record
 
 
-def origins_of(files: Iterable[str], rows: pd.DataFrame, has_names: bool) -> dict[str, str]:
+def origins_of(
+    files: Iterable[str], rows: pd.DataFrame, has_names: bool, schema: Schema
+) -> dict[str, str]:
     """For each of the `files`, what tells its machines from others of the same names.
 
     Args:
@@ -31,13 +36,19 @@ def origins_of(files: Iterable[str], rows: pd.DataFrame, has_names: bool) -> dic
         rows: The columns `file`, `unit`, `time` and `content`, which is equal for copies of a row.
             A record's first and last row are enough, if one record is there in full.
         has_names: Whether a column names the units. If not, `unit` is the same for all.
+        schema: Of the table.
     """
     tables = {file: table_of(file) for file in files}
     rows = rows.assign(table=rows["file"].map(tables))
     undated = {file: without_dates(table) for file, table in tables.items()}
     folders = {file: str(PurePosixPath(name).parent) for file, name in undated.items()}
-    candidates = [undated]
-    if "." not in folders.values():
+    own_names = [PurePosixPath(name).name for name in set(undated.values())]
+    # Files that are named after machines do not come again in each folder.
+    are_of_times = "." not in folders.values() and len(set(own_names)) < len(own_names)
+    # One machine alone cannot have run to failure often enough.
+    has_several = len(set(undated.values())) > 1
+    candidates = [undated] if has_names or has_several or not schema.run_to_failure else []
+    if are_of_times or (has_names and "." not in folders.values()):
         candidates.insert(0, folders)
     if has_names:
         candidates.insert(0, dict.fromkeys(tables, ""))
@@ -47,24 +58,32 @@ def origins_of(files: Iterable[str], rows: pd.DataFrame, has_names: bool) -> dic
         )
         spans = _spans(machines)
         # Rigs that ran one after another also have files that do not overlap.
-        is_named = has_names or (origins is undated and len(set(undated.values())) > 1)
+        is_named = has_names or (origins is undated and has_several)
         if not _run_side_by_side(machines, spans) and (is_named or _follow_closely(spans)):
             return origins
     return tables
 
 
 def without_dates(name: str) -> str:
-    """A file's `name` without what only says when it was written."""
-    name = re.sub(rf"{DATE}({DAY}{CLOCK}?)?(?!\d)", "", name)
+    """A file's `name` without what only says when it was written, or which part it is."""
+    name = re.sub(rf"{YEAR_LAST}|{DATE}({DAY}{CLOCK}?)?(?!\d)", "", name)
     name = re.sub(r"(?:^|(?<=/))(?:19|20)\d\d/", "", name)  # a folder for each year
+    name = re.sub(r"(?<=\w)[-_ ]part[-_ ]?\d+$", "", name)
     pieces = [piece.strip("-_. ") for piece in name.split("/")]
     return "/".join(filter(None, pieces))
 
 
 def date_in(name: str) -> str | None:
-    """The last date in a file's `name`, as 2024-01-31."""
+    """The last date in a file's `name`, as 2024-01-31 or 31-01-2024."""
+    if year_last := re.findall(YEAR_LAST, name):
+        return year_last[-1].replace("_", "-")
     found = list(re.finditer(DATE + DAY, name))
     return "{}-{:0>2}-{:0>2}".format(*found[-1].groups()) if found else None
+
+
+def tag_in(name: str) -> str:
+    """The tag that a file is named after."""
+    return PurePosixPath(without_dates(table_of(name))).name
 
 
 def table_of(file: str) -> str:
@@ -97,6 +116,8 @@ def _run_side_by_side(rows: pd.DataFrame, spans: pd.DataFrame) -> bool:
         is_copy = once_each.duplicated(["machine", "time", "content"])[in_an_earlier_file]
         return bool(is_copy.mean() <= 0.5)
     # No time comes twice, so either the rows were dealt out, or each machine has its own clock.
+    if all(re.fullmatch(LIKELY_PART, table) for table in rows["table"].unique()):
+        return False
     fullest = once_each[once_each["machine"] == once_each["machine"].mode()[0]].sort_values("time")
     steps = fullest["time"].diff().dropna()
     steps_within_files = fullest.groupby("table", observed=True)["time"].diff().dropna()

@@ -20,7 +20,7 @@ from lightning_rul.tables.joins import join_tables
 from lightning_rul.tables.lives import Lives, find_lives
 from lightning_rul.tables.readings import read_inputs
 from lightning_rul.tables.resample import resampled
-from lightning_rul.tables.schema import FILE_DATE, Schema, as_list
+from lightning_rul.tables.schema import Schema, as_list
 from lightning_rul.tables.separate import Matches, Separate, counterparts, read_separate
 from lightning_rul.tables.sources import (
     FILE,
@@ -106,7 +106,9 @@ class Records:
         running_when = self.schema.running_when
         if running_when in inputs:
             others = self._readings([name for name in inputs if name != running_when], rows)
-            runs = Condition.parse(running_when, "running_when").truth(timeline)[rows]
+            runs = Condition.parse(running_when, "running_when").truth(timeline.table)[
+                timeline.rows[rows]
+            ]
             return np.insert(others, inputs.index(running_when), runs, axis=1)
         if not inputs:
             return np.empty((len(rows), 0), np.float32)
@@ -130,7 +132,7 @@ def read_records(
     _require_labels_and_tables(trained, schema, separate)
     tables = {option: read_separate(option, each, form) for option, each in separate.items()}
     keys = {
-        option: counterparts(each, schema.joined.get(option), schema)
+        option: counterparts(each, schema.joined.get(option), schema, form)
         for option, each in tables.items()
     }
     schema = replace(schema, joined=keys)
@@ -143,7 +145,7 @@ def _read_table(
 ) -> tuple[pd.DataFrame, Schema]:
     """The table with a row for each unit and time, and `schema` with its unit and time columns."""
     with open_cells(source, form, besides=files_of(*separate.values())) as cells:
-        cells = replace(cells, has_file_dates=schema.time_column == FILE_DATE)
+        cells = cells.for_schema(schema)
         as_typed = unit_text(replace(schema, unit_column=form.unit_column or schema.unit_column))
         table = cells.table(as_typed, SAMPLE_ROWS if schema.is_reshaped else None)
         require_rows(table)
@@ -153,6 +155,7 @@ def _read_table(
             unit_column=_unit_column(table, schema, form.unit_column),
             time_column=_time_column(table, schema, form.time_column),
             day_first=schema.day_first if form.day_first is None else form.day_first,
+            time_zone=form.time_zone or schema.time_zone,
             run_to_failure=False,  # that was the user's word on the training table alone
         )
         if schema.is_reshaped:

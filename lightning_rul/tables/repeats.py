@@ -58,14 +58,15 @@ def _ways_on(cells: pd.DataFrame, moment: np.ndarray, schema: Schema) -> list[st
         ways.append(f"If {name} tells machines apart, give --data.unit_column '[{key}]'.")
         values = [other for other in others if other != name and other not in schema.role_columns]
         if len(values) == 1:
-            ways.append(
-                f"If it names the sensor, give --data.tag_column '{name}' "
-                f"--data.value_column '{values[0]}'."
+            ways.insert(
+                0,
+                f"If {name} names the sensor, give --data.tag_column '{name}' "
+                f"--data.value_column '{values[0]}'.",
             )
         if not pd.api.types.is_numeric_dtype(cells[name]):  # unlike the steps of a cycle
             return ways
     width = "1d, or another length of time" if is_dates(cells[schema.time_column]) else "1"
     return [
         *ways,
-        f"To sum up each one's rows, as of a cycler's log, give --data.resample {width}.",
+        f"If they are of the same sensors, as in a cycler's log, give --data.resample {width}.",
     ]

@@ -15,7 +15,7 @@ from lightning_rul.tables.schema import Schema, Summary
 from lightning_rul.tables.sources import UNIT
 from lightning_rul.tables.stream import TAGGED, Stream
 from lightning_rul.tables.tags import name_series
-from lightning_rul.tables.values import NO
+from lightning_rul.tables.values import NO, first_cell
 
 # Of a bin's readings. A placeholder would hide in a mean, so it counts only where it is alone.
 SUMMARIES: dict[Summary, str] = {
@@ -26,6 +26,9 @@ SUMMARIES: dict[Summary, str] = {
     "last": "(max({'time': time, 'value': reading}) "
     "FILTER (summary = 'last' AND reading IS NOT NULL)).value",
 }
+# A log that stops within a cycle has only a part of that cycle's charge, which is no failure.
+WITHOUT_OPEN_CYCLE = """QUALIFY stamp < max(stamp) OVER (PARTITION BY unit)
+    OR max(readings) >= 0.9 * lag(max(readings), 1, 0) OVER (PARTITION BY unit ORDER BY stamp)"""
 
 
 def resampled(stream: Stream) -> pd.DataFrame:
@@ -61,7 +64,11 @@ def resampled(stream: Stream) -> pd.DataFrame:
     absent = [tag for tag in schema.tags if not names.find(tag, columns)]
     if len(absent) <= len(schema.tags) / 2:  # a sensor that has stopped leaves no row at all
         table = table.assign(**dict.fromkeys(absent, np.nan))
-    table.attrs = stream.cells.remarks | {"tags": sorted(of_tags), "unused_tags": unused}
+    table.attrs = stream.cells.remarks | {
+        "tags": sorted(of_tags),
+        "unused_tags": unused,
+        "a_time": first_cell(stream.times),
+    }
     return table
 
 
@@ -123,7 +130,8 @@ def _bins(stream: Stream, plan: pd.DataFrame) -> Relation:
     differs = "false" if schema.resample else "min(number) < max(number) AND min(field) < 0"
     return rows.aggregate(
         f"""unit, place, stamp, coalesce({summary}, min(number)) AS number,
-        {word}::VARCHAR AS word, bool_or(is_label) AS is_label, {differs} AS differs""",
+        {word}::VARCHAR AS word, bool_or(is_label) AS is_label,
+        count(*) AS readings, {differs} AS differs""",
         "unit, place, stamp",
     )
 
@@ -147,8 +155,10 @@ def _pivoted(bins: Relation, columns: list[str], stream: Stream) -> pd.DataFrame
     engine = stream.engine
     rows = engine.stored(
         engine.sql(
-            """SELECT *, row_number() OVER (ORDER BY unit, stamp) - 1 AS row
-            FROM (SELECT DISTINCT unit, stamp FROM {bins})""",
+            f"""SELECT unit, stamp, row_number() OVER (ORDER BY unit, stamp) - 1 AS row FROM (
+                SELECT unit, stamp, max(readings) AS most FROM {{bins}} GROUP BY unit, stamp
+                {WITHOUT_OPEN_CYCLE if _has_limit_on_a_total(stream.schema) else ""}
+            )""",
             bins=bins,
         )
     )
@@ -166,6 +176,11 @@ def _pivoted(bins: Relation, columns: list[str], stream: Stream) -> pd.DataFrame
         table[columns[place]] = mixed
     keys = rows.order("row").fetchnumpy()
     return table.assign(**{UNIT: keys["unit"], str(stream.schema.time_column): keys["stamp"]})
+
+
+def _has_limit_on_a_total(schema: Schema) -> bool:
+    totals = [name for name, summary in schema.resample_by.items() if summary in ("max", "range")]
+    return any(names.find(each.column, totals) for each in comparisons_in(schema.failed_when))
 
 
 def _is_state(column: pd.Series, schema: Schema) -> bool:

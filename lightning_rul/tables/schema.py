@@ -13,6 +13,7 @@ SECONDS: dict[TimeUnit, int] = {
 }
 ROW_ORDER = "row"  # in place of a time column
 FILE_DATE = "file date"  # in place of one too: the date in the name of each file
+FILE_NAME = "file name"  # in place of a tag column
 COMPONENT = "component"  # the column that `by_component` adds
 
 Summary = Literal["mean", "min", "max", "last", "range"]
@@ -26,6 +27,7 @@ class KeyColumns(TypedDict):
     unit: list[str]  # empty for a table of the only machine
     time: str | None
     kind: str | None
+    day_first: bool | None
 
 
 @dataclass(frozen=True)
@@ -66,6 +68,8 @@ class Schema:
 
     # The separate tables.
     joined: dict[str, KeyColumns] = field(default_factory=dict)  # by their options
+    failures_where: str | None = None  # the condition that a failure's row in that table meets
+    time_zone: str | None = None  # of these or of the readings, whichever state none
     alarms: list[str] = field(default_factory=list)  # the kinds of `events` that are counted
     components: list[str] = field(default_factory=list)  # each has lives of its own
     ages_from_events: bool = False  # whether a first life begins at the event before its rows

@@ -1,6 +1,6 @@
 """The tables that stand apart from the readings, and which unit and time their rows are of."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import NamedTuple, TypeAlias
 
@@ -9,26 +9,22 @@ import pandas as pd
 
 from lightning_rul.errors import UserError, require
 from lightning_rul.tables import names
-from lightning_rul.tables.bins import bin_width, end_of_bin
+from lightning_rul.tables.condition import Condition
+from lightning_rul.tables.event_times import event_times
 from lightning_rul.tables.file_format import FileFormat
-from lightning_rul.tables.schema import ROW_ORDER, SECONDS, KeyColumns, Schema
+from lightning_rul.tables.schema import KeyColumns, Schema
 from lightning_rul.tables.sources import Source, columns_of, data_row, open_cells
 from lightning_rul.tables.timeline import Timeline
 from lightning_rul.tables.units import joined_names
 from lightning_rul.tables.values import (
-    is_dates,
     to_categories,
-    to_dates,
     to_flags,
-    to_numbers,
     to_text,
 )
 from lightning_rul.tables.workbooks import SeveralSheets
 
 OPTIONS = ("failures", "overhauls", "events", "attributes")
-EPOCH = pd.Timestamp(0, tz="UTC")
-DAY = pd.Timedelta(days=1)
-INSTANT = pd.Timedelta(seconds=1)
+FEW_UNITS = 5
 
 Separate: TypeAlias = Mapping[str, Source]  # by `OPTIONS`
 
@@ -68,14 +64,18 @@ def read_separate(option: str, source: Source, form: FileFormat) -> pd.DataFrame
         return read(sheet)
 
 
-def counterparts(table: pd.DataFrame, trained: KeyColumns | None, schema: Schema) -> KeyColumns:
+def counterparts(
+    table: pd.DataFrame, trained: KeyColumns | None, schema: Schema, form: FileFormat
+) -> KeyColumns:
     """The columns of `table` that are called as in training, or else by usual names."""
     columns = columns_of(table)
     keys = trained or KeyColumns(
         unit=schema.unit_columns or ["unit"],
         time=schema.time_column,
         kind="kind" if schema.components else None,
+        day_first=None,
     )
+    orders = (form.day_first, keys["day_first"], schema.day_first)
 
     def need(role: str, name: str) -> str:
         found = names.counterpart(role, name, columns)
@@ -87,22 +87,19 @@ def counterparts(table: pd.DataFrame, trained: KeyColumns | None, schema: Schema
         unit=[need(role, name) for name in keys["unit"]],
         time=keys["time"] and need("time", keys["time"]),
         kind=keys["kind"] and need("kind", keys["kind"]),
+        day_first=next((each for each in orders if each is not None), None),
     )
 
 
 def located(
     table: pd.DataFrame, keys: KeyColumns, timeline: Timeline, schema: Schema
 ) -> pd.DataFrame:
-    """For each row of `table`: its `unit` on the timeline or -1, and its `kind` and times.
-
-    Its `time` is NaN where that is empty. It is `known` from the end of its bin or, if it has only
-    a date, of its day. Then it `is_vague`.
-    """
+    """For each row: its `unit` on the timeline or -1, its `kind`, and its `event_times`."""
     rows = pd.DataFrame({"unit": _units(table, keys["unit"], timeline)})
     rows["kind"] = to_categories(table[keys["kind"]]) if keys["kind"] else None
     if keys["time"] is None:
         return rows
-    rows = rows.join(_times(table, keys["time"], timeline, schema))
+    rows = rows.join(event_times(table, keys, timeline, schema))
     unread = rows["time"].isna() & (rows["unit"] >= 0) & to_categories(table[keys["time"]]).notna()
     if unread.any():
         row = int(unread.argmax())
@@ -113,8 +110,10 @@ def located(
     return rows
 
 
-def marks_an_event(table: pd.DataFrame) -> np.ndarray:
+def marks_an_event(table: pd.DataFrame, schema: Schema) -> np.ndarray:
     """Which rows of a table of failures are such. It may list the units that still run too."""
+    if schema.failures_where:
+        return Condition.parse(schema.failures_where).truth(table) == 1
     is_event = np.ones(len(table), bool)
     for name in names.usual("failed", columns_of(table)):
         is_empty = to_categories(table[name]).isna().to_numpy()
@@ -152,53 +151,18 @@ def _units(table: pd.DataFrame, columns: list[str], timeline: Timeline) -> np.nd
                 f"The unit {name} of {label} does not match the readings, which have {alike}. "
                 "Spell it alike in both. A spreadsheet may have dropped leading zeros."
             )
+    # A few new machines may well have no rows yet in a whole fleet's table.
+    listed = unit.dropna().unique()
+    if 0 < min(len(listed), FEW_UNITS) <= len(timeline.units) and (found < 0).all():
+        raise UserError(
+            f"No row of {label} matches the readings. Its units, in {' and '.join(columns)}, are "
+            f"like {examples(listed)}, but those of the readings are like "
+            f"{examples(timeline.units)}. Name them alike, or in training give "
+            "--data.event_unit_column. If these units have no rows yet, give the header alone."
+        )
     return found
 
 
-def _times(table: pd.DataFrame, name: str, timeline: Timeline, schema: Schema) -> pd.DataFrame:
-    column = table[name]
-    label = table.attrs["label"]
-    require(
-        schema.time_column != ROW_ORDER or not is_dates(column),
-        f"The readings have no times that the dates in {label} could be matched with.",
-    )
-    require(
-        timeline.starts.sum() == len(timeline.units),
-        f"Some unit's {schema.time_column} starts again, so a time in {label} fits several rows. "
-        "Join them by a time that runs on, such as a date.",
-    )
-    is_vague = np.zeros(len(table), bool)
-    if timeline.zero is None:
-        require(
-            not is_dates(column),
-            f"The column {name} of {label} holds dates, but {schema.time_column} of the readings "
-            "does not. If they have a date too, give that as --data.time_column.",
-        )
-        if pd.api.types.is_timedelta64_dtype(column) and schema.time_unit:
-            time = column.dt.total_seconds().to_numpy(float) / SECONDS[schema.time_unit]
-        else:
-            time = to_numbers(column, table.attrs["decimal"])
-        known = end_of_bin(time, bin_width(schema, schema.per_second)) if schema.resample else time
-        return pd.DataFrame({"time": time, "known": known, "is_vague": is_vague})
-
-    dates = _dates(column, schema.day_first, label)
-    latest = dates
-    if not (timeline.has_dates_alone or pd.api.types.is_datetime64_any_dtype(column)):
-        is_vague = ~column.astype(str).str.contains(":").to_numpy(bool)
-        latest = dates.mask(is_vague, dates + DAY - INSTANT)
-    known = (latest - EPOCH).dt.total_seconds().to_numpy(float)
-    if schema.resample:
-        known = end_of_bin(known, bin_width(schema, per_second=1))
-    seconds = pd.DataFrame({"time": (dates - timeline.zero).dt.total_seconds()})
-    seconds["known"] = known - (timeline.zero - EPOCH).total_seconds()
-    return (seconds * schema.per_second).assign(is_vague=is_vague)
-
-
-def _dates(column: pd.Series, day_first: bool | None, label: str) -> pd.Series:
-    whole_numbers = pd.to_numeric(column.astype(object), errors="coerce")  # such as 20240131
-    require(
-        column.isna().all() or is_dates(column) or is_dates(whole_numbers.dropna()),
-        f"The readings have dates, but the column {column.name} of {label} does not. "
-        "Name its dates with --data.event_time_column.",
-    )
-    return to_dates(column, day_first)[0].dt.as_unit("us")
+def examples(values: Iterable[str | None]) -> str:
+    """The first few different `values`."""
+    return ", ".join(pd.Series(list(values), dtype=object).dropna().unique()[:3])

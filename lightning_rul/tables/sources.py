@@ -3,7 +3,7 @@
 import zipfile
 from collections.abc import Collection, Hashable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path, PurePosixPath
 from typing import Any, TypeAlias
@@ -17,15 +17,22 @@ from lightning_rul.tables.engine import Engine, Relation
 from lightning_rul.tables.file_format import FileFormat, require_size
 from lightning_rul.tables.files import EXCEL, PARQUET, File, Listing, list_files, paths_under
 from lightning_rul.tables.grid import tidy
-from lightning_rul.tables.origins import date_in
+from lightning_rul.tables.origins import date_in, tag_in
 from lightning_rul.tables.parts import FramePart, ParquetPart, Part, TextColumns, WorkbookPart
-from lightning_rul.tables.schema import FILE_DATE, Schema
+from lightning_rul.tables.schema import FILE_DATE, FILE_NAME, Schema
 from lightning_rul.tables.text_part import TextPart
+from lightning_rul.tables.times_of_day import (
+    MIDNIGHT,
+    named_pairs,
+    split_moments,
+    with_whole_moments,
+)
 
 Source: TypeAlias = str | Path | pd.DataFrame
 FILE = "(file)"  # the column that says where a folder's row came from
 UNIT = "(unit)"  # the column that names the units of a resampled table
 SAMPLE_ROWS = 50_000  # that show a table's shape
+HEAD_ROWS = 100
 NO_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 
@@ -37,7 +44,7 @@ class Cells:
     parts: list[Part]
     listing: Listing
     label: str  # for messages
-    has_file_dates: bool = False  # whether the date in each file's name is a column
+    from_names: Collection[str | None] = ()  # those of `FILE_DATE` and `FILE_NAME` that are columns
 
     @cached_property
     def of_files(self) -> pd.DataFrame:
@@ -48,9 +55,14 @@ class Cells:
             table = pd.DataFrame([_partitions(file.name) for file in files], table.index)
             table = table[[name for name in table if not names.find(name, self.parts[0].names)]]
             table[FILE] = pd.Categorical([str(file.name) for file in files])
-        if self.has_file_dates and not names.find(FILE_DATE, self.parts[0].names):
-            table[FILE_DATE] = [date_in(str(file.name)) for file in files] or None
+        for name, read in {FILE_DATE: date_in, FILE_NAME: tag_in}.items():
+            if name in self.from_names and not names.find(name, self.parts[0].names):
+                table[name] = [read(str(file.name)) for file in files] or None
         return table
+
+    def for_schema(self, schema: Schema) -> "Cells":
+        """These cells, with the columns that `schema` takes from the names of the files."""
+        return replace(self, from_names=(schema.time_column, schema.tag_column))
 
     @property
     def name(self) -> str:
@@ -80,13 +92,19 @@ class Cells:
     def relation(self, part: Part) -> tuple[Relation, dict[str, str]]:
         """The rows of `part` in the engine, and what each column is called there."""
         columns = {name: f"c{index}" for index, name in enumerate(part.names)}
+        rows = part.relation()
+        if named_pairs(part.names):
+            for date, time in split_moments(part.frame(lambda _: [], HEAD_ROWS)).items():
+                day = f"regexp_replace({columns[date]}::VARCHAR, '{MIDNIGHT}', '')"
+                moment = f"concat_ws(' ', {day}, {columns.pop(time)}::VARCHAR)"
+                rows = rows.project(f"* REPLACE ({moment} AS {columns[date]})")
         added = {name: f"p{index}" for index, name in enumerate(columns_of(self.of_files))}
         if not added:
-            return part.relation(), columns
+            return rows, columns
         files = self.of_files[list(added)].astype("string").rename(columns=added)
         rows = self.engine.sql(
             "FROM {rows} JOIN {files} USING (file)",
-            rows=part.relation(),
+            rows=rows,
             files=files.reset_index(names="file"),
         )
         return rows, columns | added
@@ -96,10 +114,13 @@ class Cells:
         found = []
         for part in self.parts:
             rows, in_engine = self.relation(part)
+            in_engine[FILE] = "file"
             cells = [in_engine.get(names.find(name, in_engine) or "", "NULL") for name in columns]
             as_text = ", ".join(f"{cell}::VARCHAR AS t{index}" for index, cell in enumerate(cells))
             found.append(rows.project(as_text).distinct().df().set_axis(columns, axis=1))
         table = pd.concat(found).drop_duplicates(ignore_index=True)
+        if FILE in table:
+            table[FILE] = self.of_files[FILE].to_numpy(object)[table[FILE].astype(int)]
         return table[table[columns[0]] != columns[0]]  # a header that comes again
 
     def table(self, text_columns: TextColumns, rows: int | None = None) -> pd.DataFrame:
@@ -115,6 +136,7 @@ class Cells:
             if rows and sum(map(len, tables)) >= rows:
                 break
             table = tidy(part.frame(text_columns, rows), self.name_of(min(part.files)))
+            table = with_whole_moments(table)
             earlier_spelling = {name: names.find(name, columns) or name for name in table.columns}
             if columns and len(set(earlier_spelling.values())) == len(earlier_spelling):
                 table = table.rename(columns=earlier_spelling)

@@ -13,10 +13,11 @@ from lightning_rul.tables.schema import Schema
 from lightning_rul.tables.sources import Cells, columns_of
 from lightning_rul.tables.timeline import LEAST_LIFE_ROWS
 from lightning_rul.tables.units import NEAR_THE_START
-from lightning_rul.tables.values import MISSING, is_dates, to_dates, to_numbers
+from lightning_rul.tables.values import EPOCH, MISSING, is_dates, to_dates, to_numbers
 
 TAGGED = -1  # the `field` of the readings in the value column
 MICROSECOND = pd.Timedelta(microseconds=1)
+OPC_UNCERTAIN = 64  # the codes of quality below it are bad
 TEXT = ("varchar", "enum")
 MOMENTS = ("timestamp", "date", "interval")
 NO_VALUES = (*MOMENTS, "time", "list", "array", "struct", "map", "blob")
@@ -153,7 +154,8 @@ class Stream:
         if schema.tag_column:
             value = self._value(*column(schema.value_column), part.decimal)
             if schema.quality_column:
-                is_bad = f"trim({column(schema.quality_column)[0]}::VARCHAR) ILIKE 'bad%'"
+                grade = f"trim({column(schema.quality_column)[0]}::VARCHAR)"
+                is_bad = f"{grade} ILIKE 'bad%' OR try_cast({grade} AS DOUBLE) < {OPC_UNCERTAIN}"
                 value = tuple(f"CASE WHEN {is_bad} THEN NULL ELSE {each} END" for each in value)
             readings.append((tag, str(TAGGED), *value))
         if not readings:
@@ -209,7 +211,7 @@ class Stream:
         if not self.is_dated:
             return _lookup(text, to_numbers(text, self.cells.decimal))
         dates, self.day_first = to_dates(text, self.day_first)
-        return _lookup(text, ((dates - pd.Timestamp(0, tz="UTC")) / MICROSECOND).to_numpy(float))
+        return _lookup(text, ((dates - EPOCH) / MICROSECOND).to_numpy(float))
 
     def _other_numbers(self, rows: Relation) -> pd.DataFrame:
         text = _distinct(rows, "word", r"regexp_full_match(word, '[\p{N}\pZ.,''()+−eE-]+')")

@@ -19,7 +19,7 @@ def tags_of(stream: Stream) -> pd.Series:
     series = stream.series
     fields = series["field"].map(dict(enumerate(stream.fields)))
     tags = to_text(series["tag"].astype(object).where(series["field"] == TAGGED, fields))
-    return tags.groupby(tags.str.casefold()).transform("min")
+    return tags.groupby(tags.str.normalize("NFKC").str.casefold()).transform("min")
 
 
 def name_series(stream: Stream) -> pd.DataFrame:
@@ -44,7 +44,7 @@ def name_series(stream: Stream) -> pd.DataFrame:
     if cells.listing.is_folder:
         files = series["file"].map(cells.of_files[FILE].astype(object))
         rows = _evidence(stream, series.assign(unit="" if unit is None else unit), files)
-        origin = files.map(origins_of(files.unique(), rows, has_names=unit is not None))
+        origin = files.map(origins_of(files.unique(), rows, unit is not None, stream.schema))
         unit = with_origins(origin, unit, cells.name)
     return series.assign(unit=cells.name if unit is None else unit)
 

@@ -32,7 +32,9 @@ def detect_layout(sample: bytes, name: str, form: FileFormat) -> TextLayout:
     try:
         encoding = form.encoding or _detect_encoding(sample, name)
         text = io.TextIOWrapper(io.BytesIO(sample), encoding, errors="replace")
-        lines = [line.lstrip("\ufeff") for line in itertools.islice(text, SAMPLE_ROWS)]
+        lines = [
+            line.lstrip("\ufeff").replace("\0", " ") for line in itertools.islice(text, SAMPLE_ROWS)
+        ]
         separator, quote = _detect_dialect(lines, name)
         if separator == SPACES:
             lines = [between_single_spaces(line) for line in lines]

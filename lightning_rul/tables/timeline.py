@@ -14,7 +14,7 @@ from lightning_rul.tables.repeats import refuse_repeats
 from lightning_rul.tables.schema import ROW_ORDER, SECONDS, Schema
 from lightning_rul.tables.sources import FILE, UNIT
 from lightning_rul.tables.units import NEAR_THE_START, content_columns, read_units, refuse_missing
-from lightning_rul.tables.values import is_dates, to_dates, to_flags, to_numbers
+from lightning_rul.tables.values import first_cell, is_dates, to_dates, to_flags, to_numbers
 
 # The fewest rows in a life whose time starts again. Shuffled rows also rise for a while, by chance.
 LEAST_LIFE_ROWS = 8
@@ -101,11 +101,12 @@ def read_timeline(table: pd.DataFrame, schema: Schema) -> Timeline:
     time_column = None if is_row_order(schema.time_column, table) else schema.time_column
     dates = None
     if time_column is None:
-        unit, units = read_units(table, schema.unit_columns, time=None)
+        unit, units = read_units(table, schema, time=None)
         time = pd.Series(unit).groupby(unit).cumcount().to_numpy(float) + 1
     else:
         time, dates = read_times(table, time_column, schema)
-        unit, units = read_units(table, schema.unit_columns, time)
+        table.attrs.setdefault("a_time", first_cell(table[time_column]))  # as it was written
+        unit, units = read_units(table, schema, time)
 
     rows = sorted_distinct_rows(unit, time, lambda rows: table.iloc[rows][content_columns(table)])
     restarts = np.zeros(len(rows), bool)

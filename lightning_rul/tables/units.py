@@ -8,6 +8,7 @@ import pandas as pd
 from lightning_rul.errors import UserError, require
 from lightning_rul.tables import names
 from lightning_rul.tables.origins import origins_of, without_dates
+from lightning_rul.tables.schema import Schema
 from lightning_rul.tables.sources import FILE, UNIT, columns_of, data_row
 from lightning_rul.tables.values import to_text
 
@@ -25,12 +26,12 @@ class Units(NamedTuple):
     names: list[str]  # in their natural order
 
 
-def read_units(table: pd.DataFrame, columns: list[str], time: np.ndarray | None) -> Units:
-    """The units by their `columns` and files, or else by where the `time` starts again."""
-    columns = [UNIT] if UNIT in table else columns
+def read_units(table: pd.DataFrame, schema: Schema, time: np.ndarray | None) -> Units:
+    """The units by their columns and files, or else by where the `time` starts again."""
+    columns = [UNIT] if UNIT in table else schema.unit_columns
     unit = unit_names(table, columns) if columns else None
     if FILE in table:
-        origin = table[FILE].map(_origins(table, unit, time))
+        origin = table[FILE].map(_origins(table, unit, time, schema))
         unit = with_origins(origin, unit, table.attrs["name"])
     elif unit is None:
         unit = _unnamed_units(table, time)
@@ -100,7 +101,7 @@ def content_columns(table: pd.DataFrame) -> list[str]:
 
 
 def _origins(
-    table: pd.DataFrame, unit: pd.Series | None, time: np.ndarray | None
+    table: pd.DataFrame, unit: pd.Series | None, time: np.ndarray | None, schema: Schema
 ) -> dict[str, str]:
     file = table[FILE]
     rows = pd.DataFrame({"file": file, "unit": 0 if unit is None else pd.factorize(unit)[0]})
@@ -113,7 +114,7 @@ def _origins(
         cells = table.loc[shared, content_columns(table)]
         rows["content"] = np.arange(len(rows), dtype=np.uint64)
         rows.loc[shared, "content"] = pd.util.hash_pandas_object(cells, index=False)
-    return origins_of(file.unique(), rows, has_names=unit is not None)
+    return origins_of(file.unique(), rows, unit is not None, schema)
 
 
 def _unnamed_units(table: pd.DataFrame, time: np.ndarray | None) -> pd.Series:

@@ -28,7 +28,16 @@ MISSING = [
 ]
 YES = {"1", "true", "yes", "y", "x", "failed", "fail", "failure", "broken"}
 NO = {"0", "false", "no", "n", "running", "ok", "censored", "normal"}
-NO |= {"none", "healthy", "good", "no failure", "no fault"}  # beside codes of failures
+NO |= {
+    "none",
+    "healthy",
+    "good",
+    "no failure",
+    "no fault",
+    "suspended",
+    "alive",
+}  # beside codes of failures
+EPOCH = pd.Timestamp("1970-01-01", tz="UTC").as_unit("us")
 DATE = "|".join(
     [
         r"\d{4}[-/.]\d\d?[-/.]\d\d?(?!\d)",  # 2024-01-31
@@ -52,6 +61,11 @@ def _cell_text(cell: object) -> str | None:
         cell = int(cell)
     text = unicodedata.normalize("NFC", str(cell)).replace("\0", " ")
     return " ".join(text.split()) or None
+
+
+def first_cell(column: pd.Series) -> str:
+    """The first that is not empty, as an example of how they are written."""
+    return next(map(str, column.dropna().iloc[:1]), "").strip()
 
 
 def to_categories(column: pd.Series) -> pd.Series:

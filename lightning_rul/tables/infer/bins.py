@@ -54,9 +54,9 @@ def for_cycles(sample: pd.DataFrame, schema: Schema) -> Schema:
         return schema
     others = [name for name in columns_of(sample) if name not in schema.role_columns]
     # A clock that runs on through every cycle shows that the rows are of one machine.
-    clocks = [name for name in others if re.search("time|date|elapsed", names.key(name))]
+    clocks = [name for name in others if re.search("time|date|elapsed|sec", names.key(name))]
     is_log = any(_runs_on(sample, name, record, schema) for name in clocks)
-    has_names = bool(unit) or "cycle" in names.key(str(schema.time_column))
+    has_names = bool(unit) or "cyc" in names.key(str(schema.time_column))
     if not (schema.resample or (is_log and has_names)):
         return schema
     cycles = [record, cycle]

@@ -11,7 +11,7 @@ from lightning_rul.tables import names
 from lightning_rul.tables.condition import comparisons_in
 from lightning_rul.tables.lives import Lives
 from lightning_rul.tables.read import Records
-from lightning_rul.tables.schema import Schema
+from lightning_rul.tables.schema import ROW_ORDER, Schema
 from lightning_rul.tables.sources import FILE, columns_of
 from lightning_rul.tables.timeline import first_and_last
 from lightning_rul.tables.units import NO_HISTORY
@@ -29,7 +29,9 @@ def refuse_lifetimes_alone(lives: Lives, schema: Schema) -> None:
     is_one_unit = len(lives.timeline.units) == 1 and not schema.unit_columns
     fails_all_the_time = is_one_unit and MANY_LIVES <= len(first) > len(lives.starts) / 6
     if (len(has_no_past) > 1 and has_no_past.mean() > 0.5) or fails_all_the_time:
-        raise UserError(f"The failures have next to no rows before them. {NO_HISTORY}")
+        by_file = lives.timeline.table.attrs["is_folder"] and schema.time_column == ROW_ORDER
+        hint = " If each file is of one moment, put its date in its name or in a column." * by_file
+        raise UserError(f"The failures have next to no rows before them.{hint} {NO_HISTORY}")
 
 
 def refuse_long_lives(fleet: Fleet) -> None:
@@ -82,7 +84,7 @@ def why_few_failures(records: Records) -> str:
                 f"{name} has {', '.join(to_categories(table[name]).dropna().unique()[:8])}"
             )
         else:
-            readings = pd.Series(comparison.readings(timeline))
+            readings = pd.Series(comparison.readings(timeline.table)[timeline.rows])
             found.append(f"{name} runs from {readings.min():g} to {readings.max():g}")
     if found:
         return f"No unit has {schema.failed_when}: {'; '.join(found)}."

@@ -14,8 +14,10 @@ from lightning_rul.tables.values import NO, YES, to_categories, to_flags
 PLAIN = {"0", "1", "true", "false", "yes", "no", "y", "n", "x"}
 NO_FAILURE = (
     r"warn.*|alarm|alert|degrad.*|critical|worn|idle|stand ?by|off|on|stop.*|paused|planned.*"
-    r"|maint.*|serv.*|repair.*|overhaul.*|recover.*|inspect.*|active|operat.*|working|unknown"
+    r"|maint.*|serv.*|repair.*|overhaul.*|recover.*|inspect.*|active|operati(ng|onal)|working"
+    r"|-1|prevent.*|scheduled|pm"
 )
+FEW_VALUES = 12
 RARE = 0.25  # of the rows, up to which codes mark events
 
 
@@ -57,16 +59,43 @@ def _refuse_states(cells: pd.Series, timeline: Timeline, column: str) -> None:
     changes = goes_on & (cells != cells.shift())
     is_sequence = changes.sum() > 0.1 * (flagged & ~goes_on).sum()
     is_outcome = cells.fillna("").groupby(timeline.unit).nunique().max() == 1
-    are_words = np.isnan(pd.to_numeric(codes.unique(), errors="coerce")).all()
-    # In numbers without any 0, one of them stands for the units that still run.
-    are_events = (are_words or not flagged.all()) if is_outcome else flagged.mean() <= RARE
+    # Where every row has a code, one of them may well stand for the units that still run.
+    are_events = not flagged.all() if is_outcome else flagged.mean() <= RARE
     names_a_state = any(re.fullmatch(NO_FAILURE, code) for code in codes.unique())
     if is_sequence or names_a_state or not are_events:
         shown = cells.value_counts().index[:8].tolist()
         last = cells[timeline.is_latest & flagged].mode().tolist() or codes.mode().tolist()
-        value = last[0] if re.fullmatch(r"[-\d.]+", last[0]) else f'"{last[0]}"'
         raise UserError(
             f"The column {column} must hold 1 or 0, or a code at each failure, but it has "
             f"{', '.join(shown)}. Say which of them are failures, as in "
-            f"--data.failed_when '{column} == {value}'."
+            f"--data.failed_when '{_any_of(column, last[:1])}', or give --data.run_to_failure true "
+            "if every unit failed."
         )
+
+
+def refuse_other_outcomes(failures: pd.DataFrame, columns: list[str]) -> None:
+    """Refuse a table of `failures` of which one of the `columns` suggests that some are none."""
+    for name in columns:
+        values = set(to_categories(failures[name]).dropna())
+        is_read = names.is_usual("censored", name) or (
+            names.is_usual("failed", name) and values <= YES | NO
+        )
+        if is_read or not 1 < len(values) <= FEW_VALUES:
+            continue
+        is_status = re.search("status|event|cens", names.key(name)) and values <= {"0", "1", "2"}
+        others = {value for value in values if re.fullmatch(NO_FAILURE, value)}
+        if not names.is_usual("failed", name):
+            others |= values & NO
+        is_kind = any(names.is_usual(role, name) for role in ("kind", "failed", "quality"))
+        if is_status or values <= PLAIN or (is_kind and others):
+            likely = sorted(values - others - NO) or sorted(values)
+            raise UserError(
+                f"The column {name} of {failures.attrs['label']} has {', '.join(sorted(values))}, "
+                "so some rows may be no failures. Say which are, as in --data.failed_when "
+                f"'{_any_of(name, likely[-1:] if is_status else likely)}'."
+            )
+
+
+def _any_of(column: str, values: list[str]) -> str:
+    quoted = [value if re.fullmatch(r"-?\d+", value) else f'"{value}"' for value in values]
+    return " or ".join(f"{column} == {value}" for value in quoted)

@@ -7,7 +7,8 @@ import pandas as pd
 
 from lightning_rul.errors import require
 from lightning_rul.tables import names
-from lightning_rul.tables.origins import date_in
+from lightning_rul.tables.infer.time import rough_times
+from lightning_rul.tables.origins import date_in, table_of, without_dates
 from lightning_rul.tables.schema import FILE_DATE, ROW_ORDER, Schema
 from lightning_rul.tables.sources import FILE, Cells, columns_of
 from lightning_rul.tables.timeline import is_row_order
@@ -24,14 +25,19 @@ def with_unit_and_time(sample: pd.DataFrame, schema: Schema, cells: Cells) -> Sc
     elif schema.unit_column or "(?P<unit>" not in (schema.tag_pattern or ""):
         candidates = _unit_candidates(sample, columns, schema)
         schema = replace(schema, unit_column=names.choose("unit", schema.unit_column, candidates))
+        if schema.unit_column is None:
+            schema = replace(
+                schema, unit_column=_partitions_of_units(sample, columns, schema, cells)
+            )
     if is_row_order(schema.time_column, sample):
         return schema
 
     start, stop = _interval(sample, columns, schema)
     given = schema.time_column and names.need(schema.time_column, columns)
-    if stop and given in (None, start, stop):  # a row's event happens at the end of its interval
+    candidates = [given] if given else _time_candidates(sample, columns, schema)
+    if stop and {start, stop} >= set(candidates):  # an event comes at the end of its row's interval
         return replace(schema, time_column=stop, start_column=start)
-    time_column = given or names.choose("time", None, _time_candidates(sample, columns, schema))
+    time_column = given or names.choose("time", None, candidates)
     if time_column is None and cells.listing.is_folder and schema.unit_columns:
         has_dates = all(date_in(str(file.name)) for file in cells.listing.files)
         is_once_a_file = not sample.duplicated([FILE, *schema.unit_columns]).any()
@@ -50,6 +56,17 @@ def _unit_candidates(sample: pd.DataFrame, columns: list[str], schema: Schema) -
     return others or [name for name in usual if not sample[name].is_unique]
 
 
+def _partitions_of_units(
+    sample: pd.DataFrame, columns: list[str], schema: Schema, cells: Cells
+) -> list[str] | None:
+    """Folders like "rig=A", if nothing else in the paths tells the files' units apart."""
+    if len({without_dates(table_of(str(file.name))) for file in cells.listing.files}) > 1:
+        return None
+    others = [name for name in columns if name in sample.attrs["partitions"]]
+    others = [name for name in others if not names.find(name, {*schema.role_columns, FILE_DATE})]
+    return [name for name in others if not names.is_usual("calendar", name)] or None
+
+
 def _time_candidates(sample: pd.DataFrame, columns: list[str], schema: Schema) -> list[str]:
     """Those with usual names, less a machine's fixed `age` and the names of daily folders."""
     units = [sample[name] for name in schema.unit_columns] or [np.zeros(len(sample))]
@@ -63,7 +80,7 @@ def _time_candidates(sample: pd.DataFrame, columns: list[str], schema: Schema) -
         or is_dates(sample[name])
         or name in sample.attrs["partitions"]
         or schema.tag_column
-        or "cycle" in names.key(name)
+        or "cyc" in names.key(name)
         or sample[name].groupby(units, observed=True).nunique().max() > 1
     ]
 
@@ -76,14 +93,19 @@ def _interval(
     for start in names.usual("start", columns):
         for stop in names.usual("stop", columns) + names.usual("time", columns):
             starts, stops = (pd.MultiIndex.from_arrays([*units, sample[n]]) for n in (start, stop))
-            if starts.isin(stops).mean() > 0.5 and (sample[start] != sample[stop]).mean() > 0.5:
+            if starts.isin(stops).mean() <= 0.5 or stops.duplicated().mean() > 0.1:
+                continue
+            both = pd.DataFrame({stop: pd.concat([sample[start], sample[stop]], ignore_index=True)})
+            both.attrs = sample.attrs
+            begins, ends = rough_times(both, stop, schema).to_numpy().reshape(2, -1)
+            if (begins < ends).mean() > 0.9:
                 return start, stop
     return None, None
 
 
 def _refuse_unnamed_time(table: pd.DataFrame, schema: Schema) -> None:
     """The order of the rows stands for time only if no column could."""
-    unit = read_units(table, schema.unit_columns, time=None).of_row
+    unit = read_units(table, schema, time=None).of_row
     others = [
         name
         for name in columns_of(table)

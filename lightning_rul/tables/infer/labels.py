@@ -33,7 +33,8 @@ def with_label_columns(schema: Schema, timeline: Timeline, has_failures: bool) -
         "failures": has_failures,
     }
     given = [f"--data.{option}" for option, value in options.items() if value]
-    require(len(given) < 2, f"Give only one of {' and '.join(given)}.")
+    hint = " To choose among the rows of the failures, give --data.failed_when." * has_failures
+    require(len(given) < 2, f"Give only one of {' and '.join(given)}.{hint}")
     if schema.rul_column and given and not schema.failed_column:
         raise UserError(f"Give only one of --data.rul_column and {given[0]}.")
 
@@ -67,7 +68,7 @@ def with_limits(schema: Schema, timeline: Timeline) -> Schema:
     states = []
     for comparison in condition.comparisons:
         name = names.need(comparison.column, columns_of(timeline.table))
-        is_flag = np.isin(comparison.readings(timeline), (0, 1)).all()
+        is_flag = np.isin(comparison.readings(timeline.table)[timeline.rows], (0, 1)).all()
         has_few_values = (
             isinstance(comparison.value, str) or timeline.table[name].nunique() <= FEW_STATES
         )
@@ -102,6 +103,9 @@ def with_rul_shape(schema: Schema, timeline: Timeline) -> Schema:
         record = timeline.starts.cumsum()
         if rul.groupby(record).nunique().max() == 1:
             return _with_one_value_a_unit(schema, timeline, rul.to_numpy())
+        # A few classes of health are no countdown.
+        if rul.nunique() <= FEW_STATES and (rul.diff() == 0).mean() > 0.5:
+            raise
         on_own_scale = replace(schema, rul_shape="own scale")
         with suppress(UserError):
             if find_lives(timeline, on_own_scale).failed.any():
@@ -158,7 +162,7 @@ def _with_one_value_a_unit(schema: Schema, timeline: Timeline, rul: np.ndarray) 
 
 
 def _why_met_from_the_start(condition: Condition, timeline: Timeline) -> str:
-    holds = condition.truth(timeline) == 1
+    holds = condition.truth(timeline.table)[timeline.rows] == 1
     crossings = (holds[1:] & ~holds[:-1]).sum() / len(timeline.units)
     cycles = [
         name for name in names.usual("time", timeline.table.columns) if "cycle" in names.key(name)

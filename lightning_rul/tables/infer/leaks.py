@@ -74,7 +74,10 @@ class LeakFinder:
             return LeftOut(Reason.MAY_LEAK) if len(self.lifetimes) >= FEW_LIVES else None
         if answer:
             return LeftOut(Reason.LEAKS, answer=answer)
-        if answer := self._answer_in(np.isnan(values).astype(float)):
+        # A tag that is logged a little after the others is missing at the ends of each record.
+        is_empty = np.isnan(values)
+        has_gaps = np.delete(is_empty, np.union1d(self.first, self.last)).any()
+        if has_gaps and (answer := self._answer_in(is_empty.astype(float))):
             return LeftOut(Reason.LEAKS_WHERE_EMPTY, answer=answer)
         return LeftOut(Reason.MAY_LEAK) if self._sorts_the_lifetimes(values) else None
 

@@ -2,31 +2,39 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import pandas as pd
 
 from lightning_rul.errors import UserError, require
 from lightning_rul.tables import names
-from lightning_rul.tables.joins import OF_OTHER_COMPONENTS, OF_OTHER_UNITS, OTHER_ALARMS
+from lightning_rul.tables.infer.flags import refuse_other_outcomes
+from lightning_rul.tables.joins import (
+    NO_FAILURES,
+    OF_OTHER_COMPONENTS,
+    OF_OTHER_UNITS,
+    OTHER_ALARMS,
+)
 from lightning_rul.tables.renewals import events_in
 from lightning_rul.tables.schema import KeyColumns, Schema
-from lightning_rul.tables.separate import Matches, located, marks_an_event
+from lightning_rul.tables.separate import Matches, examples, located, marks_an_event
 from lightning_rul.tables.sources import columns_of
 from lightning_rul.tables.timeline import Timeline
-from lightning_rul.tables.values import YES, is_dates, to_text
+from lightning_rul.tables.values import YES, first_cell, is_dates, to_dates, to_text
 
 MOST_ALARMS = 20  # kinds. The rarer ones are counted together.
 MOST_COMPONENTS = 50
-KNOWN_BIRTHS = 0.75  # of the units, from which the model goes by their ages
+KNOWN_BIRTHS = 0.5  # of the lives, from which the model goes by their ages
 
 
 class Named(NamedTuple):
-    """The names that the user gave for the columns of the separate tables, whichever has them."""
+    """What the user said of the separate tables. A name counts in whichever has that column."""
 
     unit: list[str]
     time: list[str]
     kind: list[str]
+    day_first: bool | None = None
 
 
 def with_separate_tables(
@@ -50,7 +58,10 @@ def with_separate_tables(
         has_kinds = option == "events" or (by_component and option != "attributes")
         others = [name for name in others if name != time and not names.is_unnamed(name)]
         kind = _kind_column(table, others, named.kind) if has_kinds else None
-        joined[option] = KeyColumns(unit=unit, time=time, kind=kind)
+        order = _day_first(table[time], timeline, schema, named.day_first) if time else None
+        joined[option] = KeyColumns(unit=unit, time=time, kind=kind, day_first=order)
+        if option == "failures" and not schema.failures_where:
+            refuse_other_outcomes(table, others)
     schema = replace(schema, joined=joined)
     if "events" in tables:
         schema = replace(schema, alarms=_alarms(tables["events"], timeline, schema))
@@ -60,9 +71,12 @@ def with_separate_tables(
 
 
 def knows_ages(timeline: Timeline) -> bool:
-    """Whether most units have a failure or an overhaul before their first row."""
-    births = timeline.renewals.birth if timeline.renewals else [None]
-    return bool(pd.notna(births).mean() >= KNOWN_BIRTHS)
+    """Whether most lives begin at a failure or an overhaul that a table lists."""
+    if timeline.renewals is None:
+        return False
+    later_lives = (pd.notna(timeline.renewals.time) & ~timeline.is_latest).sum()
+    known = later_lives + pd.notna(timeline.renewals.birth).sum()
+    return bool(known >= KNOWN_BIRTHS * (later_lives + len(timeline.units)))
 
 
 def refuse_unmatched(
@@ -73,29 +87,23 @@ def refuse_unmatched(
         return
     cause = "It has no rows."
     if matches.unused.get(OF_OTHER_COMPONENTS):
-        kinds = _examples(to_text(table[keys["kind"]]))
+        kinds = examples(to_text(table[keys["kind"]]))
         cause = (
             f"Its column {keys['kind']} has {kinds}, but the components that fail are "
-            f"{_examples(schema.components)}. Name their column with --data.event_kind_column."
+            f"{examples(schema.components)}. Name their column with --data.event_kind_column."
         )
     elif 0 < len(table) == matches.unused[OF_OTHER_UNITS]:
-        cause = (
-            f"Its units, in {' and '.join(keys['unit'])}, are like "
-            f"{_examples(to_text(table[keys['unit'][-1]]))}, but those of the readings are like "
-            f"{_examples(timeline.units)}. Name them alike, or give --data.event_unit_column."
-        )
+        cause = f"It has other units than those of the readings, like {examples(timeline.units)}."
+    elif matches.unused.get(NO_FAILURES):
+        cause = "None of its rows shows a failure. Check data.failed_when."
     elif len(table) and keys["time"]:
         ends = timeline.time_as_given(pd.Series(timeline.time).agg(["idxmin", "idxmax"]).to_numpy())
         cause = (
-            f"Its times are like {_examples(to_text(table[keys['time']]))}, but the readings run "
+            f"Its times are like {examples(to_text(table[keys['time']]))}, but the readings run "
             f"from {pd.Series(ends)[0]} to {pd.Series(ends)[1]}. Check the years, the order of day "
             "and month, and the unit of time."
         )
     raise UserError(f"No row of {matches.label} matches the readings. {cause}")
-
-
-def _examples(values: pd.Series | list[str]) -> str:
-    return ", ".join(pd.Series(values).dropna().unique()[:3])
 
 
 def _named_in(given: list[str], columns: list[str]) -> list[str]:
@@ -109,20 +117,47 @@ def _unit_columns(
     if found := _named_in(given, columns):
         return found
     same = _named_in(schema.unit_columns, columns)
-    if len(schema.unit_columns) == len(same) > 1:
-        return same
-    # The "id" of a work order is not that of a machine.
+    roles = ["place" if names.is_usual("place", name) else "unit" for name in schema.unit_columns]
+    alike = list(map(partial(names.counterpart, columns=columns), roles, schema.unit_columns))
+    if len(set(alike) - {None}) == len(alike) > 1:
+        return list(map(str, alike))
     shared = {name: to_text(table[name]).isin(timeline.units).mean() for name in columns}
+    usual = [*same, *names.usual("unit", columns)]
     has_own_names = not all(unit.isdigit() for unit in timeline.units)
-    usual = sorted(names.usual("unit", columns), key=lambda name: names.key(name) == "id")
-    candidates = [*same, *usual] + (columns if has_own_names else [])
-    candidates = [name for name in candidates if shared[name] > 0] or [*same, *usual]
+    candidates = [name for name in usual + columns * has_own_names if shared[name] > 0] or usual
+    # The "id" of a work order is not that of a machine, though both may count from 1.
+    if not has_own_names and any(shared[name] == 1 for name in _numbered(table)):
+        candidates = [name for name in candidates if names.key(name) != "id"]
     require(
         candidates or len(timeline.units) == 1,
         f"Which column of {table.attrs['label']} names the unit? Give --data.event_unit_column. "
-        f"It has {', '.join(columns)}, and the units are like {_examples(timeline.units)}.",
+        f"It has {', '.join(columns)}, and the units are like {examples(timeline.units)}.",
     )
     return candidates[:1]
+
+
+def _numbered(table: pd.DataFrame) -> list[str]:
+    """The columns beside "id" that could name a machine."""
+    return [
+        name
+        for name in columns_of(table)
+        if names.key(name) != "id"
+        and not any(names.is_usual(role, name) for role in ("time", "failed", "kind"))
+        and table[name].nunique() > 1
+    ]
+
+
+def _day_first(
+    column: pd.Series, timeline: Timeline, schema: Schema, given: bool | None
+) -> bool | None:
+    """As the dates show or the user says, or else as in the readings if those are written alike."""
+    if not is_dates(column):
+        return None
+    written = (first_cell(column), timeline.table.attrs.get("a_time", ""))
+    own, of_readings = (text.lstrip("0123456789")[:1] for text in written)
+    if given is None and own == of_readings:
+        given = schema.day_first
+    return to_dates(column, given)[1]
 
 
 def _time_column(
@@ -167,7 +202,7 @@ def _components(
     kinds = pd.Series([], dtype=object)
     if "failures" in tables:
         failures = located(tables["failures"], schema.joined["failures"], timeline, schema)
-        kinds = failures["kind"][marks_an_event(tables["failures"])]
+        kinds = failures["kind"][marks_an_event(tables["failures"], schema)]
     elif schema.failed_column:
         kinds = events_in(timeline, schema.failed_column, are_failures=True)["kind"]
     components = sorted(kinds.dropna().unique(), key=names.natural)
@@ -178,7 +213,7 @@ def _components(
     )
     require(
         len(components) <= MOST_COMPONENTS,
-        f"The failures are of {len(components):,} kinds, such as {_examples(components)}. That is "
+        f"The failures are of {len(components):,} kinds, such as {examples(components)}. That is "
         "too many for components. Name their column with --data.event_kind_column.",
     )
     return components

@@ -3,19 +3,21 @@
 import re
 from dataclasses import replace
 
-import numpy as np
 import pandas as pd
 
 from lightning_rul.errors import require
 from lightning_rul.tables import names
 from lightning_rul.tables.infer import bins, keys, mixed, tags
+from lightning_rul.tables.origins import table_of, without_dates
 from lightning_rul.tables.resample import resampled
-from lightning_rul.tables.schema import FILE_DATE, ROW_ORDER, Schema
+from lightning_rul.tables.schema import FILE_DATE, FILE_NAME, ROW_ORDER, Schema
 from lightning_rul.tables.sources import SAMPLE_ROWS, Cells, columns_of, require_rows, unit_text
 from lightning_rul.tables.stream import Stream
+from lightning_rul.tables.tags import split_tags
 from lightning_rul.tables.values import to_categories
 
 GRADES = r"(good|bad|uncertain|questionable).*"
+OPC_GOOD = "192"
 
 
 def read_shaped(cells: Cells, given: Schema, asked_for: list[str]) -> tuple[pd.DataFrame, Schema]:
@@ -23,14 +25,16 @@ def read_shaped(cells: Cells, given: Schema, asked_for: list[str]) -> tuple[pd.D
 
     The columns that the user `asked_for` as inputs place no row.
     """
-    cells = replace(cells, has_file_dates=given.time_column == FILE_DATE)
+    cells = cells.for_schema(given)
     if not given.resample:
         cells.require_size()
     sample = cells.table(unit_text(given), SAMPLE_ROWS)
     require_rows(sample)
-    schema = _with_tag_columns(sample, given)
+    if given.tag_column is None and _has_a_file_for_each_tag(cells, sample, given):
+        return read_shaped(cells, replace(given, tag_column=FILE_NAME), asked_for)
+    schema = _with_tag_columns(cells, sample, given, asked_for)
     schema = keys.with_unit_and_time(sample, schema, cells)
-    if schema.time_column == FILE_DATE and not cells.has_file_dates:
+    if schema.time_column == FILE_DATE != given.time_column:
         return read_shaped(cells, replace(given, time_column=FILE_DATE), asked_for)
     if not schema.tag_column:
         schema = bins.for_cycles(sample, schema)
@@ -54,30 +58,57 @@ def read_shaped(cells: Cells, given: Schema, asked_for: list[str]) -> tuple[pd.D
     return table, replace(schema, tags=table.attrs["tags"], day_first=stream.day_first)
 
 
-def _with_tag_columns(sample: pd.DataFrame, schema: Schema) -> Schema:
-    """A long table is recognised by usual names for both its tag and its value."""
-    columns = columns_of(sample)
-    if not (schema.tag_column or schema.value_column):
-        others = [name for name in columns if not names.find(name, schema.unit_columns)]
-        has_tags = any(
-            not pd.api.types.is_float_dtype(sample[name]) for name in names.usual("tag", others)
-        )
-        if not (has_tags and names.usual("value", columns)):
-            return schema
-    tag = _choose_tag(sample, schema)
+def _with_tag_columns(
+    cells: Cells, sample: pd.DataFrame, schema: Schema, asked_for: list[str]
+) -> Schema:
+    """`schema` with the columns of a long table, if they were named or it seems to be one."""
+    columns = [name for name in columns_of(sample) if not names.find(name, schema.unit_columns)]
+    is_told = schema.tag_column or schema.value_column
+    if schema.tag_column == "" or not (is_told or _is_long(cells, sample, schema, asked_for)):
+        return replace(schema, tag_column=None)
+    tag = names.choose("tag", schema.tag_column, columns)
     value = names.choose("value", schema.value_column, columns)
     require(tag and value, "Give both --data.tag_column and --data.value_column.")
-    graded = [name for name in names.usual("quality", columns) if _holds_grades(sample[name])]
-    return replace(
-        schema, tag_column=tag, value_column=value, quality_column=next(iter(graded), None)
-    )
+    graded = (name for name in names.usual("quality", columns) if _holds_grades(sample[name]))
+    return replace(schema, tag_column=tag, value_column=value, quality_column=next(graded, None))
 
 
-def _choose_tag(sample: pd.DataFrame, schema: Schema) -> str | None:
-    others = [name for name in columns_of(sample) if not names.find(name, schema.unit_columns)]
-    return names.choose("tag", schema.tag_column, others)
+def _is_long(cells: Cells, sample: pd.DataFrame, schema: Schema, asked_for: list[str]) -> bool:
+    """Whether it has usual names for a tag and its value, and a unit has several such tags."""
+    columns = columns_of(sample)
+    units = [names.need(name, columns) for name in schema.unit_columns]
+    others = [name for name in columns if name not in units and not names.find(name, asked_for)]
+    measured = [name for name in others if _holds_fractions(sample[name])]
+    tag = next((name for name in names.usual("tag", others) if name not in measured), None)
+    values = names.usual("value", others)
+    if not (tag and values):
+        return False
+    places = [name for role in ("time", "rul") for name in names.usual(role, columns)]
+    if set(measured) - {*values, *places, *schema.role_columns}:  # as a wide table has them
+        return False
+    units = units or [name for name in names.usual("unit", columns) if names.key(name) != "unit"]
+    units = [name for name in units or names.usual("unit", columns) if not sample[name].is_unique]
+    pairs = cells.distinct([tag, *units[:1]])
+    return bool((pairs.groupby(units[0]).size().max() if units else len(pairs)) > 1)
+
+
+def _has_a_file_for_each_tag(cells: Cells, sample: pd.DataFrame, schema: Schema) -> bool:
+    """Whether files of times and values alone are called like P1/vib.csv or P1.vib.csv."""
+    columns = [name for name in columns_of(sample) if not names.is_usual("quality", name)]
+    if len(columns) != 2 or not names.usual("value", columns) or schema.unit_column:
+        return False
+    paths = pd.Series([without_dates(table_of(str(file.name))) for file in cells.listing.files])
+    pattern = tags.fleet_pattern(paths) if cells.listing.is_folder else None
+    return pattern is not None and split_tags(paths, pattern)["sensor"].nunique() > 1
+
+
+def _holds_fractions(column: pd.Series) -> bool:
+    """Whether it has many numbers that are not whole, as readings do."""
+    is_float = pd.api.types.is_float_dtype(column)
+    return bool(is_float and column[column % 1 > 0].nunique() > len(column) ** 0.5)
 
 
 def _holds_grades(column: pd.Series) -> bool:
     words = to_categories(column).dropna().unique()
-    return bool(len(words) and np.all([bool(re.fullmatch(GRADES, word)) for word in words]))
+    are_grades = len(words) > 0 and all(re.fullmatch(GRADES, word) for word in words)
+    return are_grades or OPC_GOOD in words

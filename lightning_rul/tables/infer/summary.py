@@ -40,6 +40,7 @@ def decisions_as_options(table: TrainingTable) -> dict[str, Any]:
         "time_is_age": schema.time_is_age,
         "time_unit": schema.time_unit,
         "day_first": schema.day_first,
+        "time_zone": schema.time_zone,
         "tag_column": schema.tag_column,
         "value_column": schema.value_column,
         "tag_pattern": schema.tag_pattern,
@@ -47,7 +48,7 @@ def decisions_as_options(table: TrainingTable) -> dict[str, Any]:
         "resample_by": schema.resample_by or None,
         "rul_column": schema.rul_column,
         "censored_column" if schema.flags == "censored" else "failed_column": schema.failed_column,
-        "failed_when": schema.failed_when,
+        "failed_when": schema.failed_when or schema.failures_where,
         "run_to_failure": schema.run_to_failure or None,
         "overhaul_column": schema.overhaul_column,
         "running_when": schema.running_when,
@@ -112,7 +113,8 @@ def _describe_labels(schema: Schema) -> str:
         }
         sources.append(meanings[schema.flags])
     if "failures" in schema.joined:
-        sources.append("the table of failures")
+        where = f", where {schema.failures_where}" if schema.failures_where else ""
+        sources.append(f"the table of failures{where}")
     if schema.failed_when:
         sources.append(f"the first time that {schema.failed_when}")
     if schema.run_to_failure:

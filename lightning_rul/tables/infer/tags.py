@@ -1,23 +1,26 @@
 """What the tags of a long table hold beside the sensor, and which columns only describe them."""
 
-import re
 from dataclasses import replace
 
+import numpy as np
 import pandas as pd
 
 from lightning_rul.tables import names
 from lightning_rul.tables.origins import table_of, without_dates
 from lightning_rul.tables.schema import Schema
-from lightning_rul.tables.sources import Cells, columns_of
+from lightning_rul.tables.sources import FILE, UNIT, Cells, columns_of
 from lightning_rul.tables.tags import split_tags
 from lightning_rul.tables.values import to_text
 
-# Such as plant/P1.vibration, P1_oil_temp and PUMP_01_VIB.
+# Such as plant/P1.vib, P1.vib.PV, P1_oil_temp, PUMP_01_VIB and vib_P1.
 PATTERNS = [
-    r"(?P<unit>.+)[./:\\|](?P<sensor>[^./:\\|]+)",
-    r"(?P<unit>[^./:\\|]+)[./:\\|](?P<sensor>.+)",
+    *(
+        rf"(?P<unit>.+)[./:\\|](?P<sensor>[^./:\\|]+(?:[./:\\|][^./:\\|]+){{{n}}})"
+        for n in range(3)
+    ),
     r"(?P<unit>.*?\d+)[-_ ](?P<sensor>\D.*)",
     r"(?P<unit>.+)[-_ ](?P<sensor>[^-_ ]+)",
+    r"(?P<sensor>.+)[-_ ./](?P<unit>[^-_ ./]+)",
 ]
 FULL = 0.75  # of all pairs of a unit and a sensor, that must have a tag
 
@@ -29,48 +32,66 @@ def with_details_and_pattern(
     tag = str(schema.tag_column)
     placing = {schema.time_column, tag, schema.value_column, schema.quality_column}
     labels = {names.find(name, sample.columns) for name in given.role_columns}
-    others = [name for name in columns_of(sample) if name not in placing | labels]
-    steady = [name for name in others if _follows(sample[name], sample[tag])]
-    found = cells.distinct([tag, *dict.fromkeys([*schema.unit_columns, *steady])]).dropna(
-        subset=tag
-    )
+    keys = [tag, *schema.unit_columns, *([FILE] if FILE in sample else [])]
+    others = [name for name in columns_of(sample) if name not in {*placing, *labels, *keys}]
+    steady = [name for name in others if _follows(sample, name, keys)]
+    found = cells.distinct([*keys, *steady]).dropna(subset=tag)
     found[tag] = to_text(found[tag])
 
-    has_own_tags = all(_follows(found[name], found[tag]) for name in schema.unit_columns)
+    # Without a unit column, the files may name the units.
+    owners = schema.unit_columns
+    if FILE in found and not owners:
+        found[FILE] = found[FILE].map(lambda file: without_dates(table_of(file)))
+        owners = [FILE]
     pattern = schema.tag_pattern
-    if pattern is None and has_own_tags and (schema.unit_columns or not _is_by_machine(cells)):
-        pattern = next((each for each in PATTERNS if _makes_a_fleet(found[tag], each)), None)
-    sensor = split_tags(found[tag], pattern)["sensor"] if pattern else found[tag]
+    if pattern is None and all(_follows(found, name, [tag]) for name in owners):
+        pattern = fleet_pattern(found[tag])
+    split = split_tags(found[tag], pattern or "(?P<sensor>.*)")
+    found[tag] = split["sensor"]
     # A column called "unit" may well hold °C and bar.
-    details = [name for name in steady if sensor.nunique() > 1 and _follows(found[name], sensor)]
-    units = [
-        name for name in schema.unit_columns if name not in details or found[name].nunique() == 1
+    measures = [
+        name
+        for name in schema.unit_columns
+        if not given.unit_column and found[name].nunique() > 1 and _follows(found, name, [tag])
     ]
-    if pattern and units and not schema.tag_pattern:
+    if pattern and schema.unit_columns and not (measures or schema.tag_pattern):
         pattern = pattern.replace("?P<unit>", "?:")
+    elif "unit" in split:
+        found[UNIT] = split["unit"]
+        owners = [UNIT]
+    details = [name for name in steady if not _follows(found, name, owners)]
     return replace(
         schema,
-        unit_column=schema.unit_column if units else None,
+        unit_column=None if measures else schema.unit_column,
         tag_pattern=pattern or None,
-        tag_details=[name for name in details if name not in units],
+        tag_details=measures + details,
     )
 
 
-def _follows(column: pd.Series, key: pd.Series) -> bool:
-    """Whether `column` has one value for each of `key`."""
-    return bool(column.groupby(key.to_numpy()).nunique(dropna=False).max() <= 1)
+def _follows(table: pd.DataFrame, column: str, keys: list[str]) -> bool:
+    """Whether `column` has one value for each combination of the `keys`."""
+    groups = [table[key] for key in keys] or np.zeros(len(table))
+    return bool(table[column].groupby(groups, observed=True).nunique().max() <= 1)
 
 
-def _is_by_machine(cells: Cells) -> bool:
-    """Whether a folder's files have names of their own, beside dates and numbers of parts."""
-    return len({without_dates(table_of(str(file.name))) for file in cells.listing.files}) > 1
+def fleet_pattern(tags: pd.Series) -> str | None:
+    """The first that fits. One that leaves a single sensor, such as "PV", comes last."""
+    tags = tags.drop_duplicates()
+    fitting = [each for each in PATTERNS if _makes_a_fleet(tags, each)]
+    return min(
+        fitting, key=lambda each: split_tags(tags, each)["sensor"].nunique() < 2, default=None
+    )
 
 
 def _makes_a_fleet(tags: pd.Series, pattern: str) -> bool:
     """Whether `pattern` splits most `tags` into several units that share their sensors."""
-    tags = tags.drop_duplicates()
     pairs = split_tags(tags, pattern).dropna()
     units = pairs["unit"].nunique()
     is_full = len(pairs) >= FULL * max(units * pairs["sensor"].nunique(), len(tags))
-    # In "sensor_1" and "temp_1" the number is no sensor.
-    return units > 1 and is_full and not all(re.fullmatch(r"\d+", each) for each in pairs["sensor"])
+    # Machines are numbered more often than sensors, and in "sensor_1" the number is neither.
+    numbered = {side: pairs[side].astype(str).str.contains(r"\d").all() for side in pairs}
+    is_reversed = numbered["sensor"] and not numbered["unit"]
+    is_bare = pairs["sensor"].astype(str).str.isdigit().all() or (
+        pairs["unit"].astype(str).str.isdigit().all() and pairs["sensor"].nunique() == 1
+    )
+    return units > 1 and is_full and not (is_reversed or is_bare)
