@@ -13,13 +13,12 @@ does not include the imports.
 import argparse
 import contextlib
 import io
-import os
-import subprocess
-import sys
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
+
+from process import measured_command
 
 TABLE = "--config fleet.yaml --data.table fleet.csv --data.test_table fleet.csv"
 PREDICT = "--ckpt_path runs --input fleet.csv --output rul.csv"
@@ -42,7 +41,6 @@ def write_table(rows: int) -> None:
     """Simulated machines with 20 sensors: their own 8, and 12 noisy copies."""
     import numpy as np
     import pyarrow.csv
-from process import measured_command
 
     from lightning_rul.data.simulator import SENSORS, simulate_fleet
 

@@ -13,6 +13,7 @@ from helpers import altered, recipe, run, tiny_data, train
 from pytest import approx
 
 from lightning_rul import DualTaskModule, Predictor, read_curves
+from lightning_rul.model.checkpoint import Checkpoint
 from lightning_rul.study import Results
 from lightning_rul.study.output import write_results
 from lightning_rul.study.results import read_result
@@ -77,6 +78,10 @@ def test_a_run_carries_on_in_its_folder_without_trust(folder):
     assert after["optimizer_states"][0]["state"][0]["step"] == 30
     source_before, source = (each["lightning_rul"]["source"] for each in (before, after))
     assert np.array(source["survival"]) == approx(np.array(source_before.pop("survival")))
+    assert (source_before["schema"].pop("new_margin"), source["schema"]["new_margins"]) == (
+        None,
+        {},
+    )
     assert source_before.pop("schema").items() <= source["schema"].items()
     assert source_before.items() <= source.items()
     table = Predictor.load(f"{folder}/checkpoints/last.ckpt").predict(MODELS[folder], horizon=10)
@@ -89,6 +94,13 @@ def test_a_run_carries_on_in_its_folder_without_trust(folder):
 )
 def test_format_1_asked_for_a_horizon_says_to_train_again(command, refused):
     assert "Train again" in refused(f"{command} --ckpt_path run --horizon 30")
+
+
+def test_a_limit_of_format_1_keeps_its_margin():
+    stored = content("table/checkpoints/best.ckpt")
+    limit = {"failed_when": "R (SOC=50%)>=1.50", "new_margin": 0.4}
+    stored["lightning_rul"]["source"]["schema"] |= limit
+    assert Checkpoint(stored).provenance.schema.new_margins == {"`R (SOC=50%)` >= 1.5": 0.4}
 
 
 def test_format_1_exports_what_it_predicted():

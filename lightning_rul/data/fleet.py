@@ -15,7 +15,7 @@ from lightning_rul.data.split import Split, require_failures
 from lightning_rul.errors import require
 from lightning_rul.features.preprocessor import Preprocessor
 from lightning_rul.fleet import Fleet
-from lightning_rul.fleet.warning_time import warning_time
+from lightning_rul.fleet.cap import Cap, suitable_cap
 from lightning_rul.tables.bins import parse_resample
 from lightning_rul.tables.condition import Condition
 from lightning_rul.tables.file_format import FileFormat
@@ -27,11 +27,6 @@ from lightning_rul.tables.read import read_records
 from lightning_rul.tables.schema import Schema, Summary, TimeUnit, as_list
 from lightning_rul.tables.separate import Separate, separate_of
 from lightning_rul.tables.sources import Source, files_of
-
-CAP_PER_LIFE = 0.625  # as for the turbofans: 125 cycles of a median 200
-SHORT_WARNING = 1 / 8  # of that cap
-CAP_PER_WARNING = 2.5
-LEAST_CAP_STEPS = 30
 
 
 class FleetDataModule(WindowDataModule):
@@ -286,37 +281,12 @@ class FleetDataModule(WindowDataModule):
         return self.training_table.overhauled
 
     def default_cap(self) -> float:
-        """The RUL column's cap, or a share of the median life in whole steps of time.
-
-        Where the sensors give only a short warning, that would be a sliver of such a cap, and a
-        network would learn the lives by heart in its place. The cap then follows the warning.
-        """
-        if self.training_table.rul_cap:
-            return self.training_table.rul_cap
-        cap = CAP_PER_LIFE * self.median_life
-        if self.short_warning:
-            cap = min(cap, max(CAP_PER_WARNING * self.short_warning, LEAST_CAP_STEPS * self.step))
-        return max(round(cap / self.step + 1e-6), 1) * self.step
+        """The RUL column's cap, or else one that suits the lives."""
+        return self.training_table.rul_cap or self._suitable_cap.value
 
     @cached_property
-    def step(self) -> float:
-        """The usual time from a row to the next."""
-        fleet = self.all_lives
-        steps = fleet.age.diff()[fleet.position[1:] > 0]
-        require(
-            len(steps),
-            "Every training unit has a single row. Give --data.max_rul, or longer records.",
-        )
-        return float(steps.median())
-
-    @cached_property
-    def short_warning(self) -> float | None:
-        """How long before a failure the sensors change, if that is a small part of a life."""
-        usual_cap = CAP_PER_LIFE * self.median_life
-        if usual_cap <= LEAST_CAP_STEPS * self.step:
-            return None
-        warning = warning_time(self.all_lives, usual_cap, self.step)
-        return warning if warning and warning <= SHORT_WARNING * usual_cap else None
+    def _suitable_cap(self) -> Cap:
+        return suitable_cap(self.all_lives, self.median_life)
 
     def fit_preprocessor(self, split: Split) -> Preprocessor:
         """Settings that fall into no distinct conditions are readings like any other."""
@@ -333,10 +303,10 @@ class FleetDataModule(WindowDataModule):
     def summary(self, request: DataRequest | None = None) -> dict[str, str]:
         """Also the role of each column, and why any is left out."""
         lines = super().summary(request)
-        if not (self.max_rul or self.training_table.rul_cap) and self.short_warning:
+        if not (self.max_rul or self.training_table.rul_cap) and self._suitable_cap.warning:
             lines["warning time"] = (
-                f"the sensors change only in about the last {self.short_warning:.3g} before a "
-                "failure, so the default max_rul is short"
+                f"the sensors change only in about the last {self._suitable_cap.warning:.3g} "
+                "before a failure, so the default max_rul is short"
             )
         return lines | describe_decisions(self.training_table)
 

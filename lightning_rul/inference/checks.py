@@ -80,6 +80,8 @@ class Checks:
         yield PredictionWarning(Code.TIME_RESTARTED, has_restarted)
         life = self.fleet.life.numpy()[self.rows]
         has_failed = lives.failed[life] & (timeline.time[self.rows] >= lives.end[life])
+        if timeline.renewals and not self.records.schema.time_is_age:  # since its last reading
+            has_failed |= (timeline.is_latest & timeline.renewals.is_failure)[self.rows]
         yield PredictionWarning(Code.FAILED, has_failed)
         if timeline.renewals:
             has_ended = (timeline.is_latest & ~np.isnan(timeline.renewals.time))[self.rows]

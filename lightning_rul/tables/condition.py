@@ -18,7 +18,9 @@ from lightning_rul.tables import names
 from lightning_rul.tables.values import to_categories, to_numbers
 
 COMPARISON = re.compile(
-    r"""(?P<opens>[(\s]*)(?P<column>[^<>=!]*?[^<>=!\s])\s*(?P<operator>[<>=!]=|[<>=])\s*
+    r"""(?P<opens>[(\s]*)
+    (?P<column>`[^`]+`|(?:[(\[][^()\[\]]*[<>=!][^()\[\]]*[)\]]|[^<>=!])+?)
+    \s*(?P<operator>[<>=!]=|[<>=])\s*
     (?:(?P<number>[-+]?\d*\.?\d+(?:e[-+]?\d+)?)(?![^\s)])|(?P<text>"[^"]*"|'[^']*'|[^\s()"'<>=]+))
     (?P<closes>[)\s]*)(?:(?P<join>and|or)\b|$)""",
     re.VERBOSE | re.IGNORECASE,
@@ -37,9 +39,11 @@ class Comparison(NamedTuple):
 
     def __str__(self) -> str:
         if isinstance(self.value, str):
-            quote = "'" if '"' in self.value else '"'
-            return f"{self.column} {self.operator} {quote}{self.value}{quote}"
-        return f"{self.column} {self.operator} {self.value:.15g}"
+            value = f"'{self.value}'" if '"' in self.value else f'"{self.value}"'
+        else:
+            value = f"{self.value:.15g}"
+        is_plain = re.fullmatch(r"\w[^<>=!]*", self.column)
+        return f"{self.column if is_plain else f'`{self.column}`'} {self.operator} {value}"
 
     @property
     def is_limit(self) -> bool:

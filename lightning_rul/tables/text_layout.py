@@ -4,6 +4,7 @@ import csv
 import io
 import itertools
 import re
+from functools import lru_cache
 from typing import NamedTuple
 
 from lightning_rul.errors import UserError, require
@@ -81,12 +82,18 @@ def _detect_encoding(sample: bytes, name: str) -> str:
 
 def _detect_dialect(lines: list[str], name: str) -> tuple[str, str]:
     """The separator and the quote."""
-    import clevercsv
-
     body = [line.strip(" \n") + "\n" for line in lines if line.strip()]
     require(body, f"{name} is empty.")
     below_titles = "".join(body[len(body) // 3 :])
-    dialect = clevercsv.Sniffer().sniff(below_titles, delimiters=[",", ";", "\t", "|"])
+    # With all numbers alike, the files of a folder are too, and one slow search serves them all.
+    return _dialect_of(re.sub(r"(?:(?<!\d)-)?\d+", "11", below_titles))
+
+
+@lru_cache(maxsize=100)
+def _dialect_of(text: str) -> tuple[str, str]:
+    import clevercsv
+
+    dialect = clevercsv.Sniffer().sniff(text, delimiters=[",", ";", "\t", "|"])
     if dialect is None:
         return SPACES, '"'
     return dialect.delimiter or SPACES, dialect.quotechar or '"'

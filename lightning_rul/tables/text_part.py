@@ -3,9 +3,9 @@
 import glob
 import io
 import itertools
-import shutil
+from collections.abc import Iterator
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
 
 import pandas as pd
 import pyarrow as pa
@@ -27,6 +27,7 @@ from lightning_rul.tables.text_layout import (
 )
 from lightning_rul.tables.values import MISSING
 
+BLOCK_CHARACTERS = 1_000_000
 TRIAL_CELLS = 100  # on which a type is tried first, because Arrow is slow to fail
 
 
@@ -43,6 +44,7 @@ class TextPart(Part):
             engine, layout, size / len(start) * lines * len(layout.names), layout.decimal
         )
         self.files = {number: file}
+        self._has_quotes = False
 
     @cached_property
     def names(self) -> list[str]:
@@ -84,10 +86,12 @@ class TextPart(Part):
             try:
                 # Empty lines in the header's place keep the numbers of the others.
                 copy.writelines("\n" for _ in itertools.islice(text, self.layout.header_lines))
+                blocks: Iterator[str] = iter(partial(text.read, BLOCK_CHARACTERS), "")
                 if self.layout.separator == SPACES:
-                    copy.writelines(map(between_single_spaces, text))
-                else:
-                    shutil.copyfileobj(text, copy)
+                    blocks = map(between_single_spaces, text)
+                for block in blocks:
+                    self._has_quotes |= self.layout.quote in block
+                    copy.write(block)
             except UnicodeError as error:
                 raise undecodable(str(file), error) from error
         return glob.escape(str(path))
@@ -104,7 +108,7 @@ class TextPart(Part):
             escapechar=self.layout.quote,
             na_values=empty,
             null_padding=True,  # for remarks between and below the rows
-            parallel=False,  # which that needs, where a quoted cell spans lines
+            parallel=not self._has_quotes,  # that cannot be done where a quoted cell spans lines
             hive_partitioning=False,
         )
 

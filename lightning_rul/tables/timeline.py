@@ -105,7 +105,8 @@ def read_timeline(table: pd.DataFrame, schema: Schema) -> Timeline:
         time = pd.Series(unit).groupby(unit).cumcount().to_numpy(float) + 1
     else:
         time, dates = read_times(table, time_column, schema)
-        table.attrs.setdefault("a_time", first_cell(table[time_column]))  # as it was written
+        if dates is not None:
+            table.attrs.setdefault("a_time", first_cell(table[time_column]))  # as it was written
         unit, units = read_units(table, schema, time)
 
     rows = sorted_distinct_rows(unit, time, lambda rows: table.iloc[rows][content_columns(table)])

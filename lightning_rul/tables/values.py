@@ -84,15 +84,13 @@ def _folded(text: str) -> str:
 
 def decimal_mark(cells: Iterable[str]) -> str | None:
     """The decimal mark that `cells` show, if any. A form like 1,234 shows none."""
-    cells = [cell.strip() for cell in cells]
+    lines = "\n".join(cell.strip() for cell in cells)
 
     def count(mark: str, other: str) -> int:
         grouped_digits = rf"\d{{1,3}}([{other} '\xa0\u202f]\d{{3}})+"
         number = rf"[-+−]?({grouped_digits}|\d*)[{mark}]\d+([eE][-+]?\d+)?"
         ambiguous = rf"[-+−]?[1-9]\d{{0,2}}[{mark}]\d{{3}}"
-        return sum(
-            1 for cell in cells if re.fullmatch(number, cell) and not re.fullmatch(ambiguous, cell)
-        )
+        return len(re.findall(rf"^(?!{ambiguous}$){number}$", lines, re.MULTILINE))
 
     commas = count(",", ".")
     points = count(".", ",")

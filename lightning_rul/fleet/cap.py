@@ -1,20 +1,53 @@
-"""How long before a failure the sensors begin to show it."""
+"""A cap on the RUL that suits a fleet."""
 
 import math
 from itertools import pairwise
+from typing import NamedTuple
 
 import pandas as pd
 import torch
 
+from lightning_rul.errors import require
 from lightning_rul.fleet.fleet import Fleet
 
+CAP_PER_LIFE = 0.625  # as for the turbofans: 125 cycles of a median 200
+SHORT_WARNING = 1 / 8  # of that cap
+CAP_PER_WARNING = 2.5
+LEAST_STEPS = 30  # in a cap that follows the warning
 SAMPLE_ROWS = 1_000_000
 LEAST_FAILURES = 20
 STANDARD_ERRORS = 4.0  # by which a change must exceed chance
 LEAST_CHANGE = 0.1  # of a sensor's noise
 
 
-def warning_time(fleet: Fleet, longest: float, step: float) -> float | None:
+class Cap(NamedTuple):
+    """A cap, and the sensors' `warning` time if it follows that."""
+
+    value: float
+    warning: float | None
+
+
+def suitable_cap(fleet: Fleet, median_life: float) -> Cap:
+    """A share of the median life, in whole steps of time.
+
+    Where the sensors give only a short warning, that would be a sliver of such a cap, and a network
+    would learn the lives by heart in its place. The cap then follows the warning.
+    """
+    steps = fleet.age.diff()[fleet.position[1:] > 0]
+    require(
+        len(steps), "Every training unit has a single row. Give --data.max_rul, or longer records."
+    )
+    step = float(steps.median())
+    cap = CAP_PER_LIFE * median_life
+    warning = _warning_time(fleet, cap, step) if cap > LEAST_STEPS * step else None
+    if warning and warning <= SHORT_WARNING * cap:
+        cap = max(CAP_PER_WARNING * warning, LEAST_STEPS * step)
+    else:
+        warning = None
+    return Cap(max(round(cap / step + 1e-6), 1) * step, warning)
+
+
+def _warning_time(fleet: Fleet, longest: float, step: float) -> float | None:
     """The time before failure, up to `longest`, from which some sensor's mean has changed.
 
     The time left is cut into bands, each half as long as the one before, down to the `step` between
