@@ -10,11 +10,13 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import SMALL, assert_same_lives, recipe, run
+from pyarrow.parquet import read_metadata
 from pytest import approx
 
 from lightning_rul import FleetDataModule, Predictor
 from lightning_rul.errors import UserError
 from lightning_rul.tables import file_format, parts
+from lightning_rul.tables.infer import shape
 from lightning_rul.tables.text_part import TextPart
 
 START = pd.Timestamp("2031-03-01")
@@ -460,3 +462,15 @@ def test_a_cycle_that_is_still_running_is_no_failure():
 def test_a_counter_of_cycles_stays_the_time_beside_their_starts_and_ends():
     table = PUMPS.rename(columns={"time": "start"}).assign(cycle=PUMPS.groupby("pump").cumcount())
     assert read(table.assign(end=table["start"] + pd.Timedelta("1D"))).schema.time_column == "cycle"
+
+
+def test_a_file_that_is_damaged_beyond_its_start_is_refused(monkeypatch):
+    monkeypatch.setattr(shape, "SAMPLE_ROWS", 20)
+    PUMPS.to_parquet("t.parquet", row_group_size=50)
+    start = read_metadata("t.parquet").row_group(2).column(2).data_page_offset
+    with Path("t.parquet").open("rb+") as file:
+        file.seek(start)
+        file.write(b"\xff" * 30)
+    for resample in (None, "1d"):
+        with pytest.raises(UserError, match="cannot be read"):
+            read("t.parquet", resample=resample).read_fleet()

@@ -5,7 +5,8 @@ Users' text never enters a query. Columns go by their positions, and values come
 
 import shutil
 import tempfile
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from functools import cached_property
 from itertools import count
 from pathlib import Path
@@ -14,6 +15,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import pandas as pd
 import pyarrow as pa
 
+from lightning_rul.errors import UserError
 from lightning_rul.tables.files import File
 
 if TYPE_CHECKING:
@@ -46,6 +48,7 @@ class Engine(ExitStack):
             "autoinstall_known_extensions": False,
             "python_enable_replacements": False,
         }
+        self.enter_context(_as_user_error(duckdb.Error))
         connection = self.enter_context(duckdb.connect(config=settings))
         return connection.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
 
@@ -83,3 +86,12 @@ class Engine(ExitStack):
         with file.open() as content, path.open("wb") as copy:
             shutil.copyfileobj(content, copy)
         return path
+
+
+@contextmanager
+def _as_user_error(kind: type[Exception]) -> Iterator[None]:
+    """A file may be damaged beyond its start, or the disk may fill up."""
+    try:
+        yield
+    except kind as error:
+        raise UserError(f"The table cannot be read: {str(error).splitlines()[0]}") from error
