@@ -474,3 +474,18 @@ def test_a_file_that_is_damaged_beyond_its_start_is_refused(monkeypatch):
     for resample in (None, "1d"):
         with pytest.raises(UserError, match="cannot be read"):
             read("t.parquet", resample=resample).read_fleet()
+
+
+def test_one_revised_day_does_not_split_every_machine():
+    for day, rows in PUMPS.groupby("time"):
+        save(rows, f"days/{day:%Y-%m-%d}.csv")
+    save(PUMPS.iloc[[3]].assign(vib=9), "days/2031-04-30.csv")
+    with pytest.raises(UserError, match="two different rows for unit P1 at time 2031-03-04"):
+        read("days").read_fleet()
+
+
+def test_a_column_that_changes_only_late_in_a_long_table_is_kept(monkeypatch):
+    monkeypatch.setattr(shape, "SAMPLE_ROWS", 20)
+    table = PUMPS.assign(speed=np.where(PUMPS.index % 30 < 22, 50, 60))
+    rows = table.melt(["pump", "time", "speed"], var_name="tag")
+    assert_same_lives(read(rows), read(table))

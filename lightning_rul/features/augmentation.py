@@ -11,6 +11,7 @@ from lightning_rul.features.gaps import fill_between
 from lightning_rul.features.spec import FeatureSpec
 from lightning_rul.features.views import Disturbance, Past, Views
 from lightning_rul.fleet import Fleet
+from lightning_rul.fleet.fleet import BLOCK_ROWS
 
 UPPER_LIMITS = {
     "stretch": 1,
@@ -79,7 +80,11 @@ class Augmenter:
         self, settings: Augmentation, fleet: Fleet, spec: FeatureSpec, device: torch.device
     ) -> None:
         self.settings = settings
-        readings = fill_between(fleet.readings, fleet.age, fleet.position)
+        readings = torch.empty_like(fleet.readings)
+        for rows in fleet.spans(BLOCK_ROWS):
+            readings[rows] = fill_between(
+                fleet.readings[rows], fleet.age[rows], fleet.position[rows]
+            )
         fleet = replace(fleet, readings=readings)
         spread = variation.unexplained_spread(fleet) if spec.spans else 0.0
         self.stretch = min(settings.stretch, spread)

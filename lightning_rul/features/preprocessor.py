@@ -28,11 +28,11 @@ from lightning_rul.features.timing import (
 )
 from lightning_rul.features.views import Past, Views
 from lightning_rul.fleet import Fleet
+from lightning_rul.fleet.fleet import BLOCK_ROWS
 
 FIT_ROWS = 200_000
 RANGE_ROWS = 20_000
 SCALE_ROWS = 10_000
-BLOCK_ROWS = 200_000
 LATEST_ROWS = 3
 
 
@@ -80,11 +80,15 @@ class Preprocessor(nn.Module):
         if spec.screened:
             screen = Screen.of(fleet, spec.sensors, spec.running_when)
         sensors = fleet.column(spec.sensors)
-        stopped = stopped_rows(fleet.readings, fleet.columns, spec.running_when)
-        screened = screen(sensors, fleet.position, stopped)
-        sensors = screened.without(sensors)
+        informs = torch.empty(len(fleet), dtype=torch.bool)
+        for span in fleet.spans(BLOCK_ROWS):
+            position = fleet.position[span]
+            stopped = stopped_rows(fleet.readings[span], fleet.columns, spec.running_when)
+            screened = screen(sensors[span], position, stopped)
+            sensors[span] = screened.without(sensors[span])
+            informs[span] = screen.informs(sensors[span], screened.idle, position)
         rows = torch.randperm(len(fleet), generator=torch.Generator().manual_seed(0))
-        rows = rows[screen.informs(sensors, screened.idle, fleet.position)[rows]][:FIT_ROWS]
+        rows = rows[informs[rows]][:FIT_ROWS]
         settings = fill_from_past(fleet.column(spec.settings), fleet.position)[rows]
         sensors = sensors[rows]
         setting_mean, setting_gain = robust_scale(settings)

@@ -12,6 +12,7 @@ from torch import Tensor
 from lightning_rul.errors import require
 from lightning_rul.fleet.duplicates import refuse_repeated_times, sorted_distinct_rows
 
+BLOCK_ROWS = 200_000  # that are worked on at one time, where all at once would take much memory
 ON_SCHEDULE = 0.9  # the least share of the gap before it that a regular row comes after
 
 

@@ -137,10 +137,14 @@ def without_endings(name: PurePosixPath) -> str:
     return str(_unpacked(name).with_suffix(""))
 
 
+def may_hold_tables(name: str) -> bool:
+    """Whether a file in a folder is read, by its ending."""
+    return _unpacked(PurePosixPath(name)).suffix.lower() in (*SUFFIXES, ".zip")
+
+
 def _is_hidden(name: str) -> bool:
     """Office keeps a lock file, "~$name", and Spark has "_SUCCESS" and "_temporary"."""
-    is_table = _unpacked(PurePosixPath(name)).suffix.lower() in SUFFIXES
-    return name.startswith((".", "~")) or (name.startswith("_") and not is_table)
+    return name.startswith((".", "~")) or (name.startswith("_") and not may_hold_tables(name))
 
 
 def _in_folder(path: Path, name: PurePosixPath) -> list[File]:

@@ -23,6 +23,7 @@ DATE = YEAR + r"[-_./]?(?:month=)?(?P<month>0[1-9]|1[0-2]|(?<=[=/])\d)"
 DAY = r"[-_./]?(?:day=)?(?P<day>[0-3]\d|(?<=[=/])\d)"
 CLOCK = r"(?:[-_.T /]?(?:hour=)?[0-2]\d(?:[-_.:h]?[0-5]\d){0,2})"
 YEAR_LAST = r"(?<!\d)[0-3]\d[-_.][0-3]\d[-_.](?:19|20)\d\d(?!\d)"
+SLIPS = 0.1  # of a machine's files. If so few overlap, they are mistakes and no second machine.
 GAP_STEPS = 3  # usual steps from one file to the next, within which they are one record
 
 
@@ -73,6 +74,11 @@ def without_dates(name: str) -> str:
     return "/".join(filter(None, pieces))
 
 
+def lasting_name(file: object) -> str:
+    """What a `file` has in common with the others of its series."""
+    return without_dates(table_of(str(file)))
+
+
 def date_in(name: str) -> str | None:
     """The last date in a file's `name`, as 2024-01-31 or 31-01-2024."""
     if year_last := re.findall(YEAR_LAST, name):
@@ -83,7 +89,7 @@ def date_in(name: str) -> str | None:
 
 def tag_in(name: str) -> str:
     """The tag that a file is named after."""
-    return PurePosixPath(without_dates(table_of(name))).name
+    return PurePosixPath(lasting_name(name)).name
 
 
 def table_of(file: str) -> str:
@@ -107,7 +113,8 @@ def _run_side_by_side(rows: pd.DataFrame, spans: pd.DataFrame) -> bool:
     """Whether some machine is really two. Exports of one follow, repeat or fill in each other."""
     overlap = np.minimum(spans["max"], spans["earlier_max"]) - spans["min"]
     shorter = np.minimum(spans["max"] - spans["min"], spans["earlier_max"] - spans["earlier_min"])
-    rows = rows[rows["machine"].isin(spans["machine"][overlap >= shorter / 2])]
+    share_of_files = (overlap >= shorter / 2).groupby(spans["machine"]).mean()
+    rows = rows[rows["machine"].map(share_of_files) > SLIPS]
     if rows.empty:
         return False
     once_each = rows.drop_duplicates(["machine", "time", "table"])

@@ -15,7 +15,15 @@ from lightning_rul.errors import require
 from lightning_rul.tables import names
 from lightning_rul.tables.engine import Engine, Relation
 from lightning_rul.tables.file_format import FileFormat, require_size
-from lightning_rul.tables.files import EXCEL, PARQUET, File, Listing, list_files, paths_under
+from lightning_rul.tables.files import (
+    EXCEL,
+    PARQUET,
+    File,
+    Listing,
+    list_files,
+    may_hold_tables,
+    paths_under,
+)
 from lightning_rul.tables.grid import tidy
 from lightning_rul.tables.origins import date_in, tag_in
 from lightning_rul.tables.parts import FramePart, ParquetPart, Part, TextColumns, WorkbookPart
@@ -188,7 +196,8 @@ def open_cells(
 def files_of(*sources: Source | None) -> list[Path]:
     """The files on the disk that the `sources` consist of."""
     paths = [Path(source).expanduser() for source in sources if isinstance(source, str | Path)]
-    return [file for path in paths for file in paths_under(path)]
+    found = (file for path in paths for file in paths_under(path))
+    return [file for file in found if file in paths or may_hold_tables(file.name)]
 
 
 def columns_of(table: pd.DataFrame) -> list[str]:

@@ -8,7 +8,7 @@ import pandas as pd
 from lightning_rul.errors import require
 from lightning_rul.tables import names
 from lightning_rul.tables.infer.time import rough_times
-from lightning_rul.tables.origins import date_in, table_of, without_dates
+from lightning_rul.tables.origins import date_in, lasting_name
 from lightning_rul.tables.schema import FILE_DATE, ROW_ORDER, Schema
 from lightning_rul.tables.sources import FILE, Cells, columns_of
 from lightning_rul.tables.timeline import is_row_order
@@ -60,7 +60,7 @@ def _partitions_of_units(
     sample: pd.DataFrame, columns: list[str], schema: Schema, cells: Cells
 ) -> list[str] | None:
     """Folders like "rig=A", if nothing else in the paths tells the files' units apart."""
-    if len({without_dates(table_of(str(file.name))) for file in cells.listing.files}) > 1:
+    if len({lasting_name(file.name) for file in cells.listing.files}) > 1:
         return None
     others = [name for name in columns if name in sample.attrs["partitions"]]
     others = [name for name in others if not names.find(name, {*schema.role_columns, FILE_DATE})]

@@ -8,7 +8,7 @@ import pandas as pd
 from lightning_rul.errors import require
 from lightning_rul.tables import names
 from lightning_rul.tables.infer import bins, keys, mixed, tags
-from lightning_rul.tables.origins import table_of, without_dates
+from lightning_rul.tables.origins import lasting_name
 from lightning_rul.tables.resample import resampled
 from lightning_rul.tables.schema import FILE_DATE, FILE_NAME, ROW_ORDER, Schema
 from lightning_rul.tables.sources import SAMPLE_ROWS, Cells, columns_of, require_rows, unit_text
@@ -51,6 +51,7 @@ def read_shaped(cells: Cells, given: Schema, asked_for: list[str]) -> tuple[pd.D
     mixed.refuse_mixed_sample(cells, sample, schema, asked_for)
     stream = Stream(cells, sample, schema)
     if schema.tag_column and not schema.resample:
+        # The stream has been read once for this, and nothing that it keeps depends on the bins.
         stream.schema = schema = replace(schema, resample=bins.for_tags(stream))
     table = resampled(stream)
     for name in schema.resample_by:
@@ -97,7 +98,7 @@ def _has_a_file_for_each_tag(cells: Cells, sample: pd.DataFrame, schema: Schema)
     columns = [name for name in columns_of(sample) if not names.is_usual("quality", name)]
     if len(columns) != 2 or not names.usual("value", columns) or schema.unit_column:
         return False
-    paths = pd.Series([without_dates(table_of(str(file.name))) for file in cells.listing.files])
+    paths = pd.Series([lasting_name(file.name) for file in cells.listing.files])
     pattern = tags.fleet_pattern(paths) if cells.listing.is_folder else None
     return pattern is not None and split_tags(paths, pattern)["sensor"].nunique() > 1
 

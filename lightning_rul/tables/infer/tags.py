@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from lightning_rul.tables import names
-from lightning_rul.tables.origins import table_of, without_dates
+from lightning_rul.tables.origins import lasting_name
 from lightning_rul.tables.schema import Schema
 from lightning_rul.tables.sources import FILE, UNIT, Cells, columns_of
 from lightning_rul.tables.tags import split_tags
@@ -36,12 +36,13 @@ def with_details_and_pattern(
     others = [name for name in columns_of(sample) if name not in {*placing, *labels, *keys}]
     steady = [name for name in others if _follows(sample, name, keys)]
     found = cells.distinct([*keys, *steady]).dropna(subset=tag)
+    steady = [name for name in steady if _follows(found, name, keys)]  # beyond the sample too
     found[tag] = to_text(found[tag])
 
     # Without a unit column, the files may name the units.
     owners = schema.unit_columns
     if FILE in found and not owners:
-        found[FILE] = found[FILE].map(lambda file: without_dates(table_of(file)))
+        found[FILE] = found[FILE].map(lasting_name)
         owners = [FILE]
     pattern = schema.tag_pattern
     if pattern is None and all(_follows(found, name, [tag]) for name in owners):
