@@ -67,7 +67,7 @@ def test_a_date_alone_covers_its_day():
     failure = pd.DataFrame({"pump": ["P1"], "date": ["2031-03-01"]})
     assert lives(failures=failure) == [(24, 23, True), (24, 23, False)]
     fleet = FleetDataModule(readings(), failures=failure, events=failure).fleet
-    assert fleet.column(["events: (other)"])[:, 0].nonzero().tolist() == [[24]]
+    assert fleet.column(["events.(other)"])[:, 0].nonzero().tolist() == [[24]]
 
 
 def test_a_bin_that_straddles_a_failure_belongs_to_neither_life():
@@ -99,7 +99,7 @@ def test_an_alarm_counts_from_its_time_on_and_an_attribute_from_its_own():
         readings(10, ("P1", "P2", "P3")), run_to_failure=True, events=alarms, attributes=attributes
     )
     hot, oil, rating, make = data.fleet.column(
-        ["events: hot", "events: low oil", "attributes: vib", "make=b"]
+        ["events.hot", "events.low oil", "attributes.vib", "make=b"]
     ).T.nan_to_num(-1)
     assert hot.tolist() == [0, 0, 0, 1, 2] + [0] * 25
     assert oil.nonzero().tolist() == [[8]]
@@ -274,6 +274,6 @@ def test_azures_tables_are_read_as_they_are(tables):
     failures = azure.failures_in(folder).query("machineID <= 10")
     assert data.fleet.failed.sum() == len(failures)
     assert data.schema.time_column == "datetime"
-    assert {"age", "model=model3", "events: error5", "component=comp4"} <= set(data.fleet.columns)
+    assert {"age", "model=model3", "events.error5", "component=comp4"} <= set(data.fleet.columns)
     # The first machine's comp4 was replaced on 16 July 2019, and failed on 5 January.
     assert data.fleet.end[data.fleet.failed].tolist().count(24 * 173) >= 1

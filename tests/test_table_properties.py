@@ -30,7 +30,7 @@ def plant(seed):
             "time": START + pd.to_timedelta(hours, "h"),
             "vib": random.normal(3, 1, len(hours)).round(3),
             "temp": np.where(hours % 17 == 5, np.nan, random.normal(60, 3, len(hours)).round(2)),
-            "events: hot": random.poisson(0.1, len(hours)),
+            "events.hot": random.poisson(0.1, len(hours)),
             "size": number % 2 + 1,
             "failure": np.where(fails, part, None),
             "overhaul": is_end & ~fails,
@@ -42,7 +42,7 @@ def plant(seed):
 def apart(table):
     """The readings, and the four tables that hold the rest."""
     failures = table.dropna(subset="failure")[[*KEYS, "failure"]]
-    alarms = table.loc[table.index.repeat(table["events: hot"]), KEYS].assign(code="hot")
+    alarms = table.loc[table.index.repeat(table["events.hot"]), KEYS].assign(code="hot")
     return table[[*KEYS, "vib", "temp"]], {
         "failures": failures,
         "overhauls": pd.concat([table[table["overhaul"]][KEYS], failures]),
@@ -84,7 +84,7 @@ def test_every_form_gives_the_same_fleet(seed):
     labels = {"failed_column": "failure", "overhaul_column": "overhaul"}
     by_component = {"by_component": seed % 2 == 1}
     expected = FleetDataModule(table, **labels, **by_component)
-    assert {"events: hot", "size", "temp", "vib"} <= set(expected.fleet.columns)
+    assert {"events.hot", "size", "temp", "vib"} <= set(expected.fleet.columns)
     readings, separate = apart(table)
     for name, each in separate.items():
         each.sample(frac=1, random_state=seed).to_csv(f"{name}.csv", index=False)

@@ -51,7 +51,7 @@ def join_tables(
 
 def alarm_column(kind: str) -> str:
     """The name of the column that counts the events of this `kind`."""
-    return f"events: {kind}"
+    return f"events.{kind}"
 
 
 def _matched(
@@ -132,5 +132,5 @@ def _attributes(
         # A machine's `age` in years must not stand in for the readings' own.
         is_taken = names.find(name, timeline.table.columns)
         values = table[name].astype("category").array.take(source, allow_fill=True)
-        joined[f"attributes: {name}" if is_taken else name] = pd.Series(values)
+        joined[f"attributes.{name}" if is_taken else name] = pd.Series(values)
     return joined
