@@ -93,7 +93,7 @@ def test_help_and_version_import_no_torch():
     ("command", "text"),
     [
         ("fit --help", "The weight of the health task"),
-        ("fit --data.help FleetDataModule", "A limit on a reading"),
+        ("fit --data.help FleetDataModule", "A condition, such as"),
         ("fit --data.help CMAPSSDataModule", "Rows in a window"),
         ("fit --config book.yaml --print_config", "BookNetwork"),
         ("test --help", "keyed by tag"),

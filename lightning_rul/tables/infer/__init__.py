@@ -54,6 +54,7 @@ class TrainingTable:
     settings: list[str]
     left_out: dict[str, LeftOut]
     rul_cap: float | None
+    idle_rows: int
     remarks: list[str]  # on what was joined, passed over or counted once
     why_few_failures: str  # if there are too few to train on
 
@@ -94,7 +95,6 @@ def infer_schema(
     counts = {
         "exact copies of rows count once": len(table) - distinct_rows,
         "rows after a failure are not used": len(timeline.rows) - len(rows),
-        "rows of machines at rest are left out (data.running_when decides)": int(idle.sum()),
     }
     return TrainingTable(
         schema=schema,
@@ -105,6 +105,7 @@ def infer_schema(
         settings=setting_inputs,
         left_out=columns.left_out,
         rul_cap=records.lives.rul_cap,
+        idle_rows=int(idle.sum()),
         remarks=records.remarks + [f"{count:,} {what}" for what, count in counts.items() if count],
         why_few_failures=diagnosis.why_few_failures(records) if fleet.failed.sum() < 2 else "",
     )

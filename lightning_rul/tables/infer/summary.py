@@ -26,7 +26,7 @@ def describe_decisions(table: TrainingTable) -> dict[str, str]:
         "time": _describe_time(schema),
         "labels": _describe_labels(schema),
         "left out": "\n".join(f"{name}: {why}" for name, why in table.left_out.items()),
-        "remarks": "\n".join(table.remarks + _empty_cells(table)),
+        "remarks": "\n".join(table.remarks + _lacking(table)),
     }
     return {heading: text for heading, text in lines.items() if text}
 
@@ -122,6 +122,9 @@ def _describe_labels(schema: Schema) -> str:
     return " and ".join(sources)
 
 
-def _empty_cells(table: TrainingTable) -> list[str]:
-    counts = zip(table.fleet.columns, table.fleet.readings.isnan().sum(0).tolist(), strict=True)
-    return [f"{count:,} cells of {name} hold no value" for name, count in counts if count]
+def _lacking(table: TrainingTable) -> list[str]:
+    counts = {"rows of machines at rest are left out (data.running_when decides)": table.idle_rows}
+    empty = table.fleet.readings.isnan().sum(0).tolist()
+    for name, count in zip(table.fleet.columns, empty, strict=True):
+        counts[f"cells of {name} hold no value"] = count
+    return [f"{count:,} {what}" for what, count in counts.items() if count]
