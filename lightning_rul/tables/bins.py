@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from lightning_rul.errors import UserError, require
-from lightning_rul.tables.schema import SECONDS, Schema
+from lightning_rul.tables.schema import SECONDS
 
 NEARLY = 1e-9  # of a bin. A time so little beyond its end is a rounding error.
 UNITS = {
@@ -21,20 +21,20 @@ UNITS = {
 }
 
 
-def bin_width(schema: Schema, per_second: float | None) -> float:
+def bin_width(resample: str | float, per_second: float | None) -> float:
     """The length of a bin, in a time that counts so much `per_second`, or in plain numbers."""
-    count, seconds = parse_resample(schema.resample)
+    count, seconds = parse_resample(resample)
     if per_second is None:
         require(
             seconds is None,
-            f"The column {schema.time_column} holds plain numbers, so data.resample must be one "
-            f"too, and not {schema.resample}: 3600 for an hour of seconds, or 1 for each cycle.",
+            "The time column holds plain numbers, so data.resample must be one too, and not "
+            f"{resample}: 3600 for an hour of seconds, or 1 for each cycle.",
         )
         return count
     if seconds is None:
         raise UserError(
-            f"The column {schema.time_column} holds dates, so data.resample needs a unit, as in "
-            "10min, 1h or 1d. For a row each cycle, give the cycle as --data.time_column."
+            "The time column holds dates, so data.resample needs a unit, as in 10min, 1h or 1d. "
+            "For a row each cycle, give the cycle as --data.time_column."
         )
     return count * seconds * per_second
 
@@ -54,3 +54,8 @@ def parse_resample(resample: str | float | None) -> tuple[float, float | None]:
 def end_of_bin(time: np.ndarray | pd.Series, width: float) -> np.ndarray:
     """The stamp of the bin that each `time` lies in."""
     return np.ceil(np.asarray(time) / width - NEARLY) * width
+
+
+def end_of_bin_in_sql(time: str, width: float) -> str:
+    """`end_of_bin` for the engine. Adding 0 turns -0 into 0."""
+    return f"ceil({time} / {width!r}::DOUBLE - {NEARLY}) * {width!r}::DOUBLE + 0"

@@ -55,7 +55,7 @@ def _in_time(timeline: Timeline, schema: Schema, rul: np.ndarray, starts: np.nda
     was_rounded = np.nansum(rul % 1) == 0 and (step[~starts[1:]] % 1).any()
     tolerance = 1e-6 * abs(highest) + float(was_rounded)
     # A bin has the RUL of its last reading, which may lie at its start.
-    lag = bin_width(schema, schema.per_second) if schema.resample else 0.0
+    lag = bin_width(schema.resample, schema.per_second) if schema.resample else 0.0
 
     stays_highest = (rul[1:] == highest) & (rul[:-1] == highest) & ~starts[1:]
     plateau_lengths = np.bincount((~stays_highest).cumsum(), step * stays_highest)

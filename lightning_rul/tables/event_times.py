@@ -36,7 +36,7 @@ def event_times(
     if zero is None or (timeline.zero is None and not is_dates(column)):
         time = known = _plain_times(column, table, schema)
         if schema.resample:
-            known = end_of_bin(time, bin_width(schema, schema.per_second))
+            known = end_of_bin(time, bin_width(schema.resample, schema.per_second))
         return pd.DataFrame({"time": time, "known": known, "is_vague": is_vague})
 
     whole_numbers = pd.to_numeric(column.astype(object), errors="coerce")  # such as 20240131
@@ -56,7 +56,7 @@ def event_times(
         for each in moments
     )
     if schema.resample:
-        latest = end_of_bin(latest, bin_width(schema, schema.per_second) / per_second)
+        latest = end_of_bin(latest, bin_width(schema.resample, schema.per_second) / per_second)
     time, known = ((seconds - zero) * per_second for seconds in (earliest, latest))
     return pd.DataFrame({"time": time, "known": known, "is_vague": is_vague})
 

@@ -13,6 +13,7 @@ from typing import IO, Any, NamedTuple
 
 from lightning_rul.errors import UserError, require
 from lightning_rul.tables.names import natural
+from lightning_rul.tables.walk import walk
 
 EXCEL = (".xlsx", ".xlsm", ".xls", ".xlsb", ".ods")
 PARQUET = (".parquet", ".pq")
@@ -128,8 +129,7 @@ def paths_under(path: Path) -> list[Path]:
     """The file `path`, or all that are in that folder at any depth and are not hidden."""
     if not path.is_dir():
         return [path]
-    visible = (each for each in sorted(path.iterdir()) if not _is_hidden(each.name))
-    return [file for each in visible for file in paths_under(each)]
+    return [file for files in walk(path, _is_hidden).files.values() for file in files]
 
 
 def without_endings(name: PurePosixPath) -> str:

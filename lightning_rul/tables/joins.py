@@ -8,7 +8,7 @@ import pandas as pd
 from lightning_rul.errors import UserError
 from lightning_rul.tables import names, renewals
 from lightning_rul.tables.schema import KeyColumns, Schema
-from lightning_rul.tables.separate import Matches, located, marks_an_event, rows_by
+from lightning_rul.tables.separate import Located, Matches, rows_by
 from lightning_rul.tables.sources import columns_of, data_row
 from lightning_rul.tables.timeline import Timeline
 
@@ -19,24 +19,23 @@ OF_OTHER_COMPONENTS = "are of no component that failed in training"
 
 
 def join_tables(
-    timeline: Timeline, tables: Mapping[str, pd.DataFrame], schema: Schema
+    timeline: Timeline, tables: Mapping[str, Located], schema: Schema
 ) -> tuple[Timeline, dict[str, Matches]]:
     """`timeline` with what the `tables` add, and how many rows of each matched."""
     matches = {}
     added: dict[str, np.ndarray | pd.Series] = {}
     ends = []
-    for option, table in tables.items():
+    for option, (table, rows) in tables.items():
         keys = schema.joined[option]
-        rows = located(table, keys, timeline, schema)
         if option == "failures":
-            _refuse_incomplete(table, rows[marks_an_event(table, schema)], keys, schema)
+            _refuse_incomplete(table, rows[rows["is_failure"]], keys, schema)
         rows, matches[option] = _matched(option, table, rows, timeline, schema)
         if option == "attributes":
             added |= _attributes(table, rows, keys, timeline)
         elif option == "events":
             added |= _alarm_counts(rows, timeline, schema.alarms)
         else:
-            ends.append(rows.assign(is_failure=option == "failures"))
+            ends.append(rows)
     timeline = timeline.with_columns(added)
 
     if schema.components:
@@ -60,7 +59,7 @@ def _matched(
     """The `rows` that concern the timeline."""
     reasons = {OF_OTHER_UNITS: rows["unit"] < 0}
     if option == "failures":
-        reasons[NO_FAILURES] = ~marks_an_event(table, schema)
+        reasons[NO_FAILURES] = ~rows["is_failure"]
     if "time" in rows:
         reasons["have no time"] = rows["time"].isna()
         # Ages have no common end: a unit may be known to have failed long after its last row.

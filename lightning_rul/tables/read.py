@@ -21,7 +21,7 @@ from lightning_rul.tables.lives import Lives, find_lives
 from lightning_rul.tables.readings import read_inputs
 from lightning_rul.tables.resample import resampled
 from lightning_rul.tables.schema import Schema, as_list
-from lightning_rul.tables.separate import Matches, Separate, counterparts, read_separate
+from lightning_rul.tables.separate import Matches, Separate, counterparts, locate, read_separate
 from lightning_rul.tables.sources import (
     FILE,
     SAMPLE_ROWS,
@@ -33,6 +33,7 @@ from lightning_rul.tables.sources import (
     unit_text,
 )
 from lightning_rul.tables.stream import Stream
+from lightning_rul.tables.tags import name_series
 from lightning_rul.tables.timeline import is_row_order, read_timeline
 from lightning_rul.tables.values import is_dates
 
@@ -136,7 +137,7 @@ def read_records(
         for option, each in tables.items()
     }
     schema = replace(schema, joined=keys)
-    timeline, matches = join_tables(timeline, tables, schema)
+    timeline, matches = join_tables(timeline, locate(tables, timeline, schema), schema)
     return Records(find_lives(timeline, schema), schema, matches)
 
 
@@ -159,7 +160,8 @@ def _read_table(
             run_to_failure=False,  # that was the user's word on the training table alone
         )
         if schema.is_reshaped:
-            table = resampled(Stream(cells, table, schema))
+            stream = Stream(cells, table, schema)
+            table = resampled(stream, name_series(stream), schema.resample)
     return table, schema
 
 
@@ -178,14 +180,14 @@ def _unit_column(
     table: pd.DataFrame, schema: Schema, given: str | list[str] | None
 ) -> str | list[str] | None:
     columns = columns_of(table)
-    several = as_list(given or schema.unit_column)
-    if len(several) > 1 or (given and several):
-        return [names.need(name, columns) for name in several]
-    if schema.tag_pattern and not several:
+    if given or len(schema.unit_columns) > 1:
+        return [names.need(name, columns) for name in as_list(given or schema.unit_column)]
+    trained = next(iter(schema.unit_columns), None)
+    if schema.tag_pattern and not trained:
         return None
-    name = names.counterpart("unit", next(iter(several), None), columns)
-    if name is None and FILE not in table:
-        name = next(iter(several), None)
+    name = names.counterpart("unit", trained, columns)
+    if name is None and FILE not in table:  # a folder's files can name the units instead
+        name = trained
     return names.choose("unit", name, columns)
 
 
@@ -226,8 +228,11 @@ def _with_label_columns(columns: list[str], schema: Schema, labels: bool) -> Sch
 def _require_labels_and_tables(trained: Schema, found: Schema, separate: Separate) -> None:
     """Without what ended the lives of training, a unit's lives would be joined."""
     shows_failures = found.failed_column or found.rul_column or found.state_columns
-    for option in {"events", "attributes"} & set(separate) - set(trained.joined):
-        raise UserError(f"The model was trained without --data.{option}. Leave that out.")
+    for option in ("events", "attributes"):
+        require(
+            option in trained.joined or option not in separate,
+            f"The model was trained without --data.{option}. Leave that out.",
+        )
     needed = set(trained.joined) - set(separate)
     if shows_failures or not trained.has_repairs:
         needed -= {"failures"}

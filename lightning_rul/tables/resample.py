@@ -6,7 +6,7 @@ import pandas as pd
 from lightning_rul.errors import UserError, require
 from lightning_rul.features.screen import SENTINELS
 from lightning_rul.tables import names
-from lightning_rul.tables.bins import NEARLY, bin_width
+from lightning_rul.tables.bins import bin_width, end_of_bin_in_sql
 from lightning_rul.tables.condition import comparisons_in
 from lightning_rul.tables.engine import Relation
 from lightning_rul.tables.file_format import require_size
@@ -14,7 +14,6 @@ from lightning_rul.tables.grid import clean_names
 from lightning_rul.tables.schema import Schema, Summary
 from lightning_rul.tables.sources import UNIT
 from lightning_rul.tables.stream import TAGGED, Stream
-from lightning_rul.tables.tags import name_series
 from lightning_rul.tables.values import NO, first_cell
 
 # Of a bin's readings. A placeholder would hide in a mean, so it counts only where it is alone.
@@ -31,17 +30,15 @@ WITHOUT_OPEN_CYCLE = """QUALIFY stamp < max(stamp) OVER (PARTITION BY unit)
     OR max(readings) >= 0.9 * lag(max(readings), 1, 0) OVER (PARTITION BY unit ORDER BY stamp)"""
 
 
-def resampled(stream: Stream) -> pd.DataFrame:
-    """The table of `stream`. Without `resample`, the readings of one moment make a row."""
+def resampled(stream: Stream, series: pd.DataFrame, resample: str | float | None) -> pd.DataFrame:
+    """The table of the named `series`. Without `resample`, each moment makes a row."""
     schema = stream.schema
     label = stream.cells.label
-    require(len(stream.series), f"There are no readings in {label}.")
     require(
         not stream.starts_again(),
         f"In {label}, {schema.time_column} starts again within a unit, and the rows of its lives "
         "would be mixed. Give each life its own name, in a column or as a file.",
     )
-    series = name_series(stream)
     is_used = series["column"].notna() & series["unit"].notna()
     unused = series["name"][~is_used].unique().tolist()
     series = series[is_used]
@@ -51,8 +48,8 @@ def resampled(stream: Stream) -> pd.DataFrame:
 
     how = _treatments(columns, schema).iloc[column].set_axis(series.index)
     plan = series[stream.identity].assign(unit=unit, place=column).join(how)
-    bins = stream.engine.stored(_bins(stream, plan))
-    if not schema.resample:
+    bins = stream.engine.stored(_bins(stream, plan, resample))
+    if not resample:
         _refuse_two_values(bins, units.tolist(), columns, stream)
     table = _pivoted(bins, columns, stream)
 
@@ -99,13 +96,12 @@ def _treatments(columns: list[str], schema: Schema) -> pd.DataFrame:
     )
 
 
-def _bins(stream: Stream, plan: pd.DataFrame) -> Relation:
+def _bins(stream: Stream, plan: pd.DataFrame, resample: str | float | None) -> Relation:
     """The `number` or else the `word` of each `unit`, `place` among the columns, and `stamp`."""
     schema = stream.schema
     stamp = "time"
-    if schema.resample:
-        width = bin_width(schema, per_second=1e6 if stream.is_clocked else None)
-        stamp = f"ceil(time / {width!r}::DOUBLE - {NEARLY}) * {width!r}::DOUBLE + 0"
+    if resample:
+        stamp = end_of_bin_in_sql("time", bin_width(resample, stream.per_second))
     rows = (
         stream.of_series(plan)
         .filter("time IS NOT NULL")
@@ -127,7 +123,7 @@ def _bins(stream: Stream, plan: pd.DataFrame) -> Relation:
         rows=rows,
         failing=pd.DataFrame({"word": pd.Series(failing, dtype="string")}),
     )
-    differs = "false" if schema.resample else "min(number) < max(number) AND min(field) < 0"
+    differs = "false" if resample else "min(number) < max(number) AND min(field) < 0"
     return rows.aggregate(
         f"""unit, place, stamp, coalesce({summary}, min(number)) AS number,
         {word}::VARCHAR AS word, bool_or(is_label) AS is_label,

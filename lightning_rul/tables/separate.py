@@ -42,6 +42,14 @@ class Matches(NamedTuple):
         return f"{self.used:,} of {rows:,} rows of {self.label} matched{reasons}"
 
 
+class Located(NamedTuple):
+    """A separate table, and where each of its rows belongs."""
+
+    table: pd.DataFrame
+    # The `unit` on the timeline or -1, the `kind`, whether it `is_failure`, and the `event_times`.
+    rows: pd.DataFrame
+
+
 def separate_of(options: Mapping[str, Source | None]) -> Separate:
     """The separate tables among `options`."""
     return {name: table for name in OPTIONS if (table := options.get(name)) is not None}
@@ -91,10 +99,34 @@ def counterparts(
     )
 
 
-def located(
+def locate(
+    tables: Mapping[str, pd.DataFrame], timeline: Timeline, schema: Schema
+) -> dict[str, Located]:
+    """Each of the `tables` beside the places of its rows on the `timeline`."""
+    located = {}
+    for option, table in tables.items():
+        rows = _places(table, schema.joined[option], timeline, schema)
+        rows["is_failure"] = _marks_a_failure(table, schema) if option == "failures" else False
+        located[option] = Located(table, rows)
+    return located
+
+
+def rows_by(timeline: Timeline, unit: pd.Series, time: pd.Series, after: bool) -> np.ndarray:
+    """Each `unit`'s last row by its `time` or, with `after`, its first from then on; -1 if none."""
+    rows = np.full(len(unit), -1)
+    bounds = np.searchsorted(timeline.unit, np.arange(len(timeline.units) + 1))
+    margin = timeline.margin
+    for number, chosen in unit.groupby(unit).indices.items():
+        first, stop = bounds[number : number + 2]
+        limits = time.to_numpy()[chosen] + (-margin if after else margin)
+        found = first + np.searchsorted(timeline.time[first:stop], limits) - (not after)
+        rows[chosen] = np.where((first <= found) & (found < stop), found, -1)
+    return rows
+
+
+def _places(
     table: pd.DataFrame, keys: KeyColumns, timeline: Timeline, schema: Schema
 ) -> pd.DataFrame:
-    """For each row: its `unit` on the timeline or -1, its `kind`, and its `event_times`."""
     rows = pd.DataFrame({"unit": _units(table, keys["unit"], timeline)})
     rows["kind"] = to_categories(table[keys["kind"]]) if keys["kind"] else None
     if keys["time"] is None:
@@ -110,7 +142,7 @@ def located(
     return rows
 
 
-def marks_an_event(table: pd.DataFrame, schema: Schema) -> np.ndarray:
+def _marks_a_failure(table: pd.DataFrame, schema: Schema) -> np.ndarray:
     """Which rows of a table of failures are such. It may list the units that still run too."""
     if schema.failures_where:
         return Condition.parse(schema.failures_where).truth(table) == 1
@@ -121,19 +153,6 @@ def marks_an_event(table: pd.DataFrame, schema: Schema) -> np.ndarray:
     for name in names.usual("censored", columns_of(table)):
         is_event &= ~to_flags(table[name])
     return is_event
-
-
-def rows_by(timeline: Timeline, unit: pd.Series, time: pd.Series, after: bool) -> np.ndarray:
-    """Each `unit`'s last row by its `time` or, with `after`, its first from then on; -1 if none."""
-    rows = np.full(len(unit), -1)
-    bounds = np.searchsorted(timeline.unit, np.arange(len(timeline.units) + 1))
-    margin = timeline.margin
-    for number, chosen in unit.groupby(unit).indices.items():
-        first, stop = bounds[number : number + 2]
-        limits = time.to_numpy()[chosen] + (-margin if after else margin)
-        found = first + np.searchsorted(timeline.time[first:stop], limits) - (not after)
-        rows[chosen] = np.where((first <= found) & (found < stop), found, -1)
-    return rows
 
 
 def _units(table: pd.DataFrame, columns: list[str], timeline: Timeline) -> np.ndarray:

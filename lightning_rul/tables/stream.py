@@ -39,6 +39,7 @@ class Stream:
         self.times = sample[schema.time_column]
         self.is_dated = is_dates(self.times)
         self.is_clocked = self.is_dated or pd.api.types.is_timedelta64_dtype(self.times)
+        self.per_second = 1e6 if self.is_clocked else None
         self.day_first = schema.day_first
         others = {
             *schema.unit_columns,

@@ -24,6 +24,7 @@ def tags_of(stream: Stream) -> pd.Series:
 
 def name_series(stream: Stream) -> pd.DataFrame:
     """The stream's `series` with a `unit` and a `column`, which is None where the pattern fails."""
+    require(len(stream.series), f"There are no readings in {stream.cells.label}.")
     series = stream.series.assign(name=tags_of(stream))
     series["column"] = series["name"]
     parts = [to_text(series[key]) for key in stream.keys]

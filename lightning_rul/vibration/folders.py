@@ -3,7 +3,6 @@
 import os
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator
 from dataclasses import dataclass
 from fnmatch import fnmatch
 from pathlib import Path
@@ -11,7 +10,7 @@ from pathlib import Path
 import pandas as pd
 
 from lightning_rul.errors import require
-from lightning_rul.tables.names import natural
+from lightning_rul.tables.walk import walk
 from lightning_rul.vibration import times
 from lightning_rul.vibration.formats import SUFFIXES, is_readable
 from lightning_rul.vibration.notes import Notes, some_of
@@ -40,8 +39,11 @@ def find_units(root: Path, pattern: str | None, notes: Notes) -> list[Unit]:
     root = root.expanduser()
     require(root.exists(), f"There is no folder {root}.")
     require(root.is_dir(), f"{root} is a file. Give a folder of snapshots, and unpack an archive.")
+    tree = walk(root, is_hidden=lambda name: name.startswith("."))
+    notes.add("Skipped, as hidden", tree.hidden)
+    notes.add("Skipped, as a second way to the same folder", tree.second_ways)
     found = {}
-    for folder, files in _walk(root, notes):
+    for folder, files in tree.files.items():
         if candidates := _candidates(files, pattern, notes):
             found[folder] = _main_series(candidates, notes)
     above = {parent for folder in found for parent in folder.parents}
@@ -62,23 +64,6 @@ def find_units(root: Path, pattern: str | None, notes: Notes) -> list[Unit]:
             name = folder.relative_to(root).as_posix()
         units.append(Unit(name, times.in_order(found[folder])))
     return units
-
-
-def _walk(root: Path, notes: Notes) -> Iterator[tuple[Path, list[Path]]]:
-    """Each folder with its files, both in natural order. Links are followed, to a folder once."""
-    seen = set()
-    waiting = [root]
-    while waiting:
-        folder = waiting.pop()
-        if folder.resolve() in seen:
-            notes.add("Skipped, as a second way to the same folder", [folder])
-            continue
-        seen.add(folder.resolve())
-        entries = sorted(folder.iterdir(), key=lambda path: natural(path.name))
-        notes.add("Skipped, as hidden", (path for path in entries if path.name.startswith(".")))
-        visible = [path for path in entries if not path.name.startswith(".")]
-        waiting += reversed([path for path in visible if path.is_dir()])
-        yield folder, [path for path in visible if not path.is_dir()]
 
 
 def _candidates(files: list[Path], pattern: str | None, notes: Notes) -> list[Path]:

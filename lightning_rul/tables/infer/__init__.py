@@ -21,7 +21,7 @@ from lightning_rul.tables.lives import find_lives
 from lightning_rul.tables.read import Records
 from lightning_rul.tables.readings import inputs_of
 from lightning_rul.tables.schema import Schema
-from lightning_rul.tables.separate import Separate, read_separate
+from lightning_rul.tables.separate import Separate, locate, read_separate
 from lightning_rul.tables.sources import Source, columns_of, files_of, open_cells
 from lightning_rul.tables.timeline import read_timeline
 
@@ -123,10 +123,12 @@ def _infer_lives(
     if schema.time_is_age is None:
         schema = replace(schema, time_is_age=time.is_age(timeline, schema))
 
-    schema = joining.with_separate_tables(
+    schema = joining.with_key_columns(
         schema, tables, timeline, wishes.event_columns, wishes.by_component
     )
-    timeline, matches = join_tables(timeline, tables, schema)
+    located = locate(tables, timeline, schema)
+    schema = joining.with_kinds(schema, located, timeline, wishes.by_component)
+    timeline, matches = join_tables(timeline, located, schema)
     for option, each in tables.items():
         joining.refuse_unmatched(matches[option], each, schema.joined[option], timeline, schema)
     schema = replace(schema, ages_from_events=joining.knows_ages(timeline))

@@ -12,7 +12,6 @@ from lightning_rul.tables.infer.time import rough_times
 from lightning_rul.tables.schema import ROW_ORDER, Schema, Summary
 from lightning_rul.tables.sources import FILE, columns_of
 from lightning_rul.tables.stream import TAGGED, Stream
-from lightning_rul.tables.tags import name_series
 from lightning_rul.tables.values import is_dates, to_numbers
 
 ROUND_TIMES = (
@@ -23,9 +22,9 @@ TOGETHER = 0.5  # of a unit's tags, that its usual moment has if they share thei
 RISING = 0.8  # of a total's moves within a cycle
 
 
-def for_tags(stream: Stream) -> str | float | None:
+def for_tags(stream: Stream, series: pd.DataFrame) -> str | float | None:
     """A round length of bin in which the usual tag has a reading, unless tags share their times."""
-    series = name_series(stream).query(f"field == {TAGGED}").dropna(subset="column")
+    series = series.query(f"field == {TAGGED}").dropna(subset="column")
     unit = pd.factorize(series["unit"])[0]
     readings = stream.of_series(series[stream.identity].assign(unit=unit))
     moments = len(readings.select("unit, time").distinct())
@@ -36,10 +35,10 @@ def for_tags(stream: Stream) -> str | float | None:
     step = 0.9 * steps.quantile(0.5, "lower") if len(steps) else 0
     if not stream.is_clocked:
         return next((each for each in ROUND_NUMBERS if each >= step), ROUND_NUMBERS[-1])
-    seconds = {
-        each: bin_width(replace(stream.schema, resample=each), 1) for each in ROUND_TIMES.split()
-    }
-    return next((each for each in seconds if seconds[each] * 1e6 >= step), "1w")
+    long_enough = (
+        each for each in ROUND_TIMES.split() if bin_width(each, stream.per_second) >= step
+    )
+    return next(long_enough, "1w")
 
 
 def for_cycles(sample: pd.DataFrame, schema: Schema) -> Schema:

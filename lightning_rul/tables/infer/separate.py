@@ -18,7 +18,7 @@ from lightning_rul.tables.joins import (
 )
 from lightning_rul.tables.renewals import events_in
 from lightning_rul.tables.schema import KeyColumns, Schema
-from lightning_rul.tables.separate import Matches, examples, located, marks_an_event
+from lightning_rul.tables.separate import Located, Matches, examples
 from lightning_rul.tables.sources import columns_of
 from lightning_rul.tables.timeline import Timeline
 from lightning_rul.tables.values import YES, first_cell, is_dates, to_dates, to_text
@@ -37,14 +37,14 @@ class Named(NamedTuple):
     day_first: bool | None = None
 
 
-def with_separate_tables(
+def with_key_columns(
     schema: Schema,
     tables: Mapping[str, pd.DataFrame],
     timeline: Timeline,
     named: Named,
     by_component: bool,
 ) -> Schema:
-    """`schema` with the columns of the `tables`, and the kinds of events in them."""
+    """`schema` with the columns of the `tables` that say where, when and what."""
     present = [name for table in tables.values() for name in columns_of(table)]
     for name in (*named.unit, *named.time, *named.kind):
         names.need(name, present)
@@ -62,9 +62,15 @@ def with_separate_tables(
         joined[option] = KeyColumns(unit=unit, time=time, kind=kind, day_first=order)
         if option == "failures" and not schema.failures_where:
             refuse_other_outcomes(table, others)
-    schema = replace(schema, joined=joined)
+    return replace(schema, joined=joined)
+
+
+def with_kinds(
+    schema: Schema, tables: Mapping[str, Located], timeline: Timeline, by_component: bool
+) -> Schema:
+    """`schema` with the kinds of alarms and of failures that the `tables` have."""
     if "events" in tables:
-        schema = replace(schema, alarms=_alarms(tables["events"], timeline, schema))
+        schema = replace(schema, alarms=_alarms(tables["events"].rows, timeline))
     if by_component:
         schema = replace(schema, components=_components(tables, timeline, schema))
     return schema
@@ -188,21 +194,18 @@ def _kind_column(table: pd.DataFrame, columns: list[str], given: list[str]) -> s
     return next(iter(found), None)
 
 
-def _alarms(table: pd.DataFrame, timeline: Timeline, schema: Schema) -> list[str]:
-    events = located(table, schema.joined["events"], timeline, schema)
+def _alarms(events: pd.DataFrame, timeline: Timeline) -> list[str]:
     kinds = events["kind"][(events["unit"] >= 0) & (events["time"] <= timeline.time.max())]
     counts = kinds.value_counts().sort_index().sort_values(ascending=False, kind="stable")
     has_others = len(counts) > MOST_ALARMS or kinds.isna().any()
     return sorted(counts.index[:MOST_ALARMS]) + [OTHER_ALARMS] * int(has_others)
 
 
-def _components(
-    tables: Mapping[str, pd.DataFrame], timeline: Timeline, schema: Schema
-) -> list[str]:
+def _components(tables: Mapping[str, Located], timeline: Timeline, schema: Schema) -> list[str]:
     kinds = pd.Series([], dtype=object)
     if "failures" in tables:
-        failures = located(tables["failures"], schema.joined["failures"], timeline, schema)
-        kinds = failures["kind"][marks_an_event(tables["failures"], schema)]
+        failures = tables["failures"].rows
+        kinds = failures["kind"][failures["is_failure"]]
     elif schema.failed_column:
         kinds = events_in(timeline, schema.failed_column, are_failures=True)["kind"]
     components = sorted(kinds.dropna().unique(), key=names.natural)

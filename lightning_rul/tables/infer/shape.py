@@ -13,7 +13,7 @@ from lightning_rul.tables.resample import resampled
 from lightning_rul.tables.schema import FILE_DATE, FILE_NAME, ROW_ORDER, Schema
 from lightning_rul.tables.sources import SAMPLE_ROWS, Cells, columns_of, require_rows, unit_text
 from lightning_rul.tables.stream import Stream
-from lightning_rul.tables.tags import split_tags
+from lightning_rul.tables.tags import name_series, split_tags
 from lightning_rul.tables.values import to_categories
 
 GRADES = r"(good|bad|uncertain|questionable).*"
@@ -50,10 +50,10 @@ def read_shaped(cells: Cells, given: Schema, asked_for: list[str]) -> tuple[pd.D
         schema = tags.with_details_and_pattern(cells, sample, schema, given)
     mixed.refuse_mixed_sample(cells, sample, schema, asked_for)
     stream = Stream(cells, sample, schema)
+    series = name_series(stream)
     if schema.tag_column and not schema.resample:
-        # The stream has been read once for this, and nothing that it keeps depends on the bins.
-        stream.schema = schema = replace(schema, resample=bins.for_tags(stream))
-    table = resampled(stream)
+        schema = replace(schema, resample=bins.for_tags(stream, series))
+    table = resampled(stream, series, schema.resample)
     for name in schema.resample_by:
         names.need(name, columns_of(table))
     return table, replace(schema, tags=table.attrs["tags"], day_first=stream.day_first)
