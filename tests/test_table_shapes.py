@@ -245,6 +245,20 @@ def test_a_tag_may_hold_the_unit_beside_a_unit_of_measure(form, has_unit_column)
     assert_same_lives(read("t.csv"), read(PUMPS))
 
 
+def test_the_parts_of_one_machine_are_no_units():
+    log = PUMPS.assign(time=pd.date_range(START, periods=len(PUMPS)))
+    failures = log.groupby("pump").tail(1)[["time"]]
+    wide = log[["time"]].assign(
+        **{
+            f"{part}.{sensor}": pumps(seed=seed)[sensor]
+            for seed, part in enumerate(["gearbox", "motor"])
+            for sensor in ("temp", "vib")
+        }
+    )
+    long = wide.melt("time", var_name="tag")
+    assert_same_lives(*(FleetDataModule(each, failures=failures) for each in (long, wide)))
+
+
 def test_a_state_holds_until_it_is_logged_again_and_an_event_is_not_averaged_away():
     rows = melted(pumps("1h").query("pump == 'P1'"))
     logged = [
@@ -422,6 +436,60 @@ def test_each_tag_may_have_a_file(name, has_tag_column):
         tags = {"tag": Path(path).name} if has_tag_column else {}
         save(rows[["time", "value"]].assign(**tags), f"tags/{path}.csv")
     assert_same_lives(read("tags"), read(PUMPS))
+
+
+@pytest.mark.parametrize(
+    "name", ["{pump}_{part}", "{pump}/{part}", "{part}", "{part}/{time:%Y-%m}"]
+)
+def test_files_with_other_sensors_of_the_same_machines_are_joined(name):
+    whole = PUMPS.assign(flow=pumps(seed=1)["temp"])
+    keys = ["time"] if "{pump}" in name else ["pump", "time"]
+    for part, sensors in {"shaker": ["vib"], "process": ["flow", "temp"]}.items():
+        files = [name.format(part=part, **row) for row in whole.to_dict("records")]
+        for file, rows in whole.groupby(pd.Series(files)):
+            save(rows[keys + sensors], f"in/{file}.csv")
+    data = read("in")
+    assert_same_lives(data, read(whole))
+    assert "joined by unit and time" in data.summary()["shape"]
+
+
+def test_a_model_of_files_for_each_sensor_reads_them_again_and_also_one_table():
+    for sensor in ("vib", "temp"):
+        save(PUMPS[["pump", "time", sensor]], f"in/{sensor}.csv")
+    options = "--config fleet.yaml --data.table in --data.run_to_failure true"
+    run(f"inspect {options} --output schema.yaml")
+    run(f"fit {options} --config schema.yaml {SMALL}")
+    predictor = Predictor.load("runs")
+    assert predictor.predict("in")["rul"].tolist() == approx(
+        predictor.predict(PUMPS)["rul"].tolist()
+    )
+
+
+def test_a_sensor_that_begins_in_a_later_file_is_resampled_too(monkeypatch):
+    monkeypatch.setattr(shape, "SAMPLE_ROWS", 20)
+    is_early = PUMPS["time"] < START + pd.Timedelta(days=8)
+    save(PUMPS[is_early].drop(columns="temp"), "in/1.csv")
+    save(PUMPS[~is_early], "in/2.csv")
+    assert_same_lives(
+        read("in", resample="1d"), read(PUMPS.assign(temp=PUMPS["temp"].mask(is_early)))
+    )
+
+
+def test_a_link_to_a_folder_adds_no_machines():
+    for pump, rows in PUMPS.groupby("pump"):
+        save(rows.drop(columns="pump"), f"in/{pump}/log.csv")
+    read_before = read("in").summary()
+    Path("in/Latest").symlink_to(Path("in/P4").resolve())
+    Path("in/P1/up").symlink_to(Path("in").resolve())
+    assert read("in").summary() == read_before
+
+
+def test_a_condition_on_the_command_line_may_have_a_colon():
+    is_last = ~PUMPS["pump"].duplicated(keep="last")
+    save(PUMPS.assign(status=np.where(is_last, "E7: seal", "ok")), "t.csv")
+    condition = shlex.quote('status == "E7: seal"')
+    data = recipe(f"--config fleet.yaml --data.table t.csv --data.failed_when {condition}")
+    assert_same_lives(data.build().data, read(PUMPS))
 
 
 def test_a_historians_endings_codes_and_offsets_change_nothing():

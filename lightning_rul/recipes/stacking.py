@@ -12,6 +12,7 @@ from lightning_rul.errors import require
 from lightning_rul.recipes.files import find_config, read_config
 from lightning_rul.recipes.options import Option
 from lightning_rul.recipes.parts import SLOTS
+from lightning_rul.recipes.trust import DATA_TEXT
 
 STUDY_KEYS = {"base", "folds", "grid", "variants"}
 
@@ -110,6 +111,9 @@ def _as_argument(option: Option) -> str:
         return f"--{name}"
     if name == "config" and isinstance(value, Path) and not value.read_bytes().isascii():
         value = read_config(value)  # the parser would read it in the locale's encoding
+    if name.removeprefix("data.") in DATA_TEXT and isinstance(value_of(option), Mapping):
+        # Such as status == "E7: seal". Only within a config does the parser leave it as text.
+        name, value = "config", {"data": {name.removeprefix("data."): value}}
     if isinstance(value, str | Path):
         return f"--{name}={value}"
     text = yaml.safe_dump(dict(value)) if name == "config" else json.dumps(value, default=str)

@@ -18,22 +18,17 @@ from lightning_rul.training.network_module import PRECISIONS
 from lightning_rul.training.optimising import Interval
 
 # The options of the allowed classes that take text and never a class, so that any text is safe.
+DATA_TEXT = (
+    *("subset", "root", "table", "test_table", "sensors", "settings"),
+    *("unit_column", "time_column", "rul_column", "failed_column", "overhaul_column"),
+    *("fold_column", "censored_column", "tag_column", "value_column", "tag_pattern", "resample"),
+    *("failures", "overhauls", "events", "attributes"),
+    *("event_unit_column", "event_time_column", "event_kind_column", "time_zone"),
+    *("failed_when", "running_when", "time_unit", "decimal", "sheet", "encoding"),
+)
 TEXT_OPTIONS = frozenset(
     [
-        # the data modules
-        *("subset", "root", "table", "test_table", "sensors", "settings"),
-        *("unit_column", "time_column", "rul_column", "failed_column", "overhaul_column"),
-        *(
-            "fold_column",
-            "censored_column",
-            "tag_column",
-            "value_column",
-            "tag_pattern",
-            "resample",
-        ),
-        *("failures", "overhauls", "events", "attributes"),
-        *("event_unit_column", "event_time_column", "event_kind_column", "time_zone"),
-        *("failed_when", "running_when", "time_unit", "decimal", "sheet", "encoding"),
+        *DATA_TEXT,
         # the trainer
         *("devices", "max_time", "val_check_interval"),
         *("deterministic", "gradient_clip_algorithm"),

@@ -32,6 +32,8 @@ USUAL = {
     "quality": r"(tag|value)?quality|status(code)?",
     "kind": r"kind|type|code|comp|component|part|cause|mode|category"
     r"|(failure|fault|error|alarm|event)(id|code|type|name|mode|kind)?",
+    "part": r"motor|pump|gear(box)?|bearing|generator|rotor|stator|shaft|fan|compressor|turbine"
+    r"|inlet|outlet|suction|discharge|oil|coolant|ambient|n?de",
     "calendar": r"year|month|week|day|hour|date|dt|ds",
     "summary": r"(grand|sub)?totals?|sum|average|mean",
     "setting": r".*(setting|regime).*|(op|operating|operational)?(condition|mode)\d*|op\d+",

@@ -20,6 +20,7 @@ from lightning_rul.tables.grid import clean_names
 from lightning_rul.tables.workbooks import read_workbook, workbook_cells
 
 TextColumns = Callable[[list[str]], list[str]]  # picks the columns to keep as they were typed
+HEAD_ROWS = 100
 
 
 class Part(ABC):
@@ -50,6 +51,11 @@ class Part(ABC):
     @abstractmethod
     def frame(self, text_columns: TextColumns, rows: int | None) -> pd.DataFrame:
         """The first so many `rows`, or all. The index is the number of each row's file."""
+
+    @cached_property
+    def head(self) -> pd.DataFrame:
+        """Its first rows."""
+        return self.frame(lambda _: [], HEAD_ROWS)
 
     @abstractmethod
     def relation(self) -> Relation:

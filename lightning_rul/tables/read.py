@@ -170,10 +170,10 @@ def _with_tag_columns(columns: list[str], schema: Schema) -> Schema:
     tag = names.counterpart("tag", schema.tag_column, columns)
     if tag is None:
         return replace(schema, tag_column=None, value_column=None, tags=[])
-    value = names.counterpart("value", schema.value_column, columns)
-    return replace(
-        schema, tag_column=tag, value_column=value or names.need(str(schema.value_column), columns)
-    )
+    value = schema.value_column
+    if value:
+        value = names.counterpart("value", value, columns) or names.need(value, columns)
+    return replace(schema, tag_column=tag, value_column=value)
 
 
 def _unit_column(

@@ -40,7 +40,6 @@ Source: TypeAlias = str | Path | pd.DataFrame
 FILE = "(file)"  # the column that says where a folder's row came from
 UNIT = "(unit)"  # the column that names the units of a resampled table
 SAMPLE_ROWS = 50_000  # that show a table's shape
-HEAD_ROWS = 100
 NO_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 
@@ -64,8 +63,8 @@ class Cells:
             table = table[[name for name in table if not names.find(name, self.parts[0].names)]]
             table[FILE] = pd.Categorical([str(file.name) for file in files])
         for name, read in {FILE_DATE: date_in, FILE_NAME: tag_in}.items():
-            if name in self.from_names and not names.find(name, self.parts[0].names):
-                table[name] = [read(str(file.name)) for file in files] or None
+            if files and name in self.from_names and not names.find(name, self.parts[0].names):
+                table[name] = [read(str(file.name)) for file in files]
         return table
 
     def for_schema(self, schema: Schema) -> "Cells":
@@ -102,7 +101,7 @@ class Cells:
         columns = {name: f"c{index}" for index, name in enumerate(part.names)}
         rows = part.relation()
         if named_pairs(part.names):
-            for date, time in split_moments(part.frame(lambda _: [], HEAD_ROWS)).items():
+            for date, time in split_moments(part.head).items():
                 day = f"regexp_replace({columns[date]}::VARCHAR, '{MIDNIGHT}', '')"
                 moment = f"concat_ws(' ', {day}, {columns.pop(time)}::VARCHAR)"
                 rows = rows.project(f"* REPLACE ({moment} AS {columns[date]})")

@@ -47,9 +47,11 @@ class Stream:
             *filter(lambda name: names.is_usual("calendar", name), sample.attrs["partitions"]),
             *(schema.time_column, schema.tag_column, schema.value_column, schema.quality_column),
         }
-        self.fields = [
-            name for name in columns_of(sample) if name not in others and not names.is_unnamed(name)
-        ]
+        columns = columns_of(sample)
+        for name in dict.fromkeys(name for part in cells.parts for name in part.names):
+            if not names.find(name, columns):  # it begins in a file beyond the sample
+                columns.append(name)
+        self.fields = [name for name in columns if not (name in others or names.is_unnamed(name))]
         self.has_text = False
 
     @cached_property
@@ -152,7 +154,7 @@ class Stream:
             )
             for index, name in enumerate(self.fields)
         ]
-        if schema.tag_column:
+        if schema.value_column:
             value = self._value(*column(schema.value_column), part.decimal)
             if schema.quality_column:
                 grade = f"trim({column(schema.quality_column)[0]}::VARCHAR)"

@@ -30,16 +30,16 @@ def name_series(stream: Stream) -> pd.DataFrame:
     parts = [to_text(series[key]) for key in stream.keys]
     if pattern := stream.schema.tag_pattern:
         is_tag = (series["field"] == TAGGED) | (stream.schema.tag_column is None)
-        found = split_tags(series["name"].where(is_tag), pattern)
+        # The other cells of a row belong to the unit in its tag.
+        tags = series["name"].where(is_tag, to_text(series["tag"]))
+        found = split_tags(tags, pattern)
         require(
             found["sensor"].notna().any(),
-            f"data.tag_pattern fits no tag. They are like {series['name'][is_tag].iloc[0]}.",
+            f"data.tag_pattern fits no tag. They are like {tags.iloc[0]}.",
         )
         series["column"] = found["sensor"].where(is_tag, series["name"])
         if "unit" in found:
-            # The other cells of a row belong to the unit in its tag.
-            of_rows = split_tags(to_text(series["tag"]), pattern)["unit"]
-            parts.append(found["unit"].where(is_tag, of_rows))
+            parts.append(found["unit"])
     unit = joined_names(parts) if parts else None
     cells = stream.cells
     if cells.listing.is_folder:

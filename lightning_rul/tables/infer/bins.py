@@ -24,7 +24,9 @@ RISING = 0.8  # of a total's moves within a cycle
 
 def for_tags(stream: Stream, series: pd.DataFrame) -> str | float | None:
     """A round length of bin in which the usual tag has a reading, unless tags share their times."""
-    series = series.query(f"field == {TAGGED}").dropna(subset="column")
+    if stream.schema.value_column:
+        series = series[series["field"] == TAGGED]
+    series = series.dropna(subset="column")
     unit = pd.factorize(series["unit"])[0]
     readings = stream.of_series(series[stream.identity].assign(unit=unit))
     moments = len(readings.select("unit, time").distinct())

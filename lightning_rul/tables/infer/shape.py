@@ -7,6 +7,7 @@ import pandas as pd
 
 from lightning_rul.errors import require
 from lightning_rul.tables import names
+from lightning_rul.tables.grid import tidy
 from lightning_rul.tables.infer import bins, keys, mixed, tags
 from lightning_rul.tables.origins import lasting_name
 from lightning_rul.tables.resample import resampled
@@ -69,7 +70,9 @@ def _with_tag_columns(
         return replace(schema, tag_column=None)
     tag = names.choose("tag", schema.tag_column, columns)
     value = names.choose("value", schema.value_column, columns)
-    require(tag and value, "Give both --data.tag_column and --data.value_column.")
+    require(
+        tag == FILE_NAME or (tag and value), "Give both --data.tag_column and --data.value_column."
+    )
     graded = (name for name in names.usual("quality", columns) if _holds_grades(sample[name]))
     return replace(schema, tag_column=tag, value_column=value, quality_column=next(graded, None))
 
@@ -94,13 +97,36 @@ def _is_long(cells: Cells, sample: pd.DataFrame, schema: Schema, asked_for: list
 
 
 def _has_a_file_for_each_tag(cells: Cells, sample: pd.DataFrame, schema: Schema) -> bool:
-    """Whether files of times and values alone are called like P1/vib.csv or P1.vib.csv."""
+    """Whether the files are each of other sensors, and are called like P1/vib.csv or P1.vib.csv.
+
+    Beside a unit column, they may have any names.
+    """
+    if not cells.listing.is_folder:
+        return False
     columns = [name for name in columns_of(sample) if not names.is_usual("quality", name)]
-    if len(columns) != 2 or not names.usual("value", columns) or schema.unit_column:
+    if _files_share_no_reading(cells, schema):
+        if schema.unit_column or names.usual("unit", columns):
+            return True
+    elif len(columns) != 2 or not names.usual("value", columns) or schema.unit_column:
         return False
     paths = pd.Series([lasting_name(file.name) for file in cells.listing.files])
-    pattern = tags.fleet_pattern(paths) if cells.listing.is_folder else None
+    pattern = tags.fleet_pattern(paths)
     return pattern is not None and split_tags(paths, pattern)["sensor"].nunique() > 1
+
+
+def _files_share_no_reading(cells: Cells, schema: Schema) -> bool:
+    """Whether each file has measured numbers, but no column of them is in all."""
+    by_header = {tuple(part.names): part for part in cells.parts}
+    if len(by_header) < 2:
+        return False
+    readings = []
+    for part in by_header.values():
+        start = tidy(part.head, cells.name_of(min(part.files)))
+        places = {name for role in ("time", "rul") for name in names.usual(role, part.names)}
+        others = [name for name in start if not names.find(name, {*places, *schema.role_columns})]
+        readings.append([name for name in others if _holds_fractions(start[name])])
+    is_in_all = (all(names.find(name, header) for header in by_header) for name in readings[0])
+    return all(readings) and not any(is_in_all)
 
 
 def _holds_fractions(column: pd.Series) -> bool:

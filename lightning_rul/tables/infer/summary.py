@@ -71,11 +71,13 @@ def _columns_behind(inputs: list[str], schema: Schema) -> list[str]:
 
 def _describe_shape(schema: Schema) -> str:
     lines = []
-    if schema.tag_column:
+    if schema.value_column:
         lines.append(
             f"a row for each reading: {len(schema.tags):,} tags in {schema.tag_column}, with their "
             f"values in {schema.value_column}"
         )
+    elif schema.tag_column:
+        lines.append("a file for each group of sensors, joined by unit and time")
     if schema.resample:
         others = "".join(f"; the {how} of {name}" for name, how in schema.resample_by.items())
         width = schema.resample if isinstance(schema.resample, str) else f"{schema.resample:g}"

@@ -79,6 +79,8 @@ def fleet_pattern(tags: pd.Series) -> str | None:
     """The first that fits. One that leaves a single sensor, such as "PV", comes last."""
     tags = tags.drop_duplicates()
     fitting = [each for each in PATTERNS if _makes_a_fleet(tags, each)]
+    if any(_are_parts(split_tags(tags, each)["unit"]) for each in fitting):
+        return None
     return min(
         fitting, key=lambda each: split_tags(tags, each)["sensor"].nunique() < 2, default=None
     )
@@ -96,3 +98,9 @@ def _makes_a_fleet(tags: pd.Series, pattern: str) -> bool:
         pairs["unit"].astype(str).str.isdigit().all() and pairs["sensor"].nunique() == 1
     )
     return units > 1 and is_full and not (is_reversed or is_bare)
+
+
+def _are_parts(units: pd.Series) -> bool:
+    """As in motor.temp and gearbox.temp, which are of one machine."""
+    found = units.dropna().unique()
+    return 2 * len(names.usual("part", found)) >= len(found)
