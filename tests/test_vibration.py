@@ -15,6 +15,7 @@ from scipy import stats
 from scipy.io import wavfile
 
 from lightning_rul import vibration_features
+from lightning_rul.errors import UserError
 from lightning_rul.vibration.indicators import Indicators
 
 RATE = 25600
@@ -449,3 +450,24 @@ def test_real_bearings_agree_with_an_independent_table(snapshots, features):
         for channel, direction in (("ch1", "h"), ("ch2", "v")):
             expected = both[f"{direction}_{theirs}"].to_numpy()
             assert both[f"{channel}_{ours}"].to_numpy() == approx(expected, rel=1e-6)
+
+
+def test_a_folder_for_each_day_is_no_unit(features):
+    for name in ("2024-01-31/235900", "2024-02-01/000900"):
+        save(f"B1/{name}.csv")
+    table, _ = features()
+    assert table["unit"].tolist() == ["B1", "B1"]
+    assert table["timestamp"].dt.strftime("%d %H:%M").tolist() == ["31 23:59", "01 00:09"]
+
+
+def test_dates_that_end_in_the_year_are_not_sorted_as_numbers():
+    for name in ("31012024", "01022024"):
+        save(f"B1/{name}.csv")
+    with pytest.raises(UserError, match="with the year first"):
+        vibration_features("in", RATE)
+
+
+def test_a_recorders_settings_above_the_header_are_no_samples(features):
+    save("B1/1.csv", header="Sample rate,25600\nSensor,AC102\n\nx,y")
+    table, _ = features()
+    assert table["y_rms"][0] == approx(NOISE[:, 1].std(), rel=0.02)

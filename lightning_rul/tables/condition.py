@@ -65,13 +65,15 @@ class Comparison(NamedTuple):
 
     def truth(self, table: pd.DataFrame) -> np.ndarray:
         """1 in the rows where it holds, 0 where it does not, and `UNKNOWN` at an empty cell."""
-        if isinstance(self.value, str):
-            column = table[names.need(self.column, table.columns)]
+        column = table[names.need(self.column, table.columns)]
+        # A column of codes like "007" has been read as numbers.
+        is_number = pd.api.types.is_numeric_dtype(column) and str(self.value).isdecimal()
+        if isinstance(self.value, str) and not is_number:
             cells = to_categories(column).to_numpy()
             value: object = to_categories(pd.Series([self.value])).iloc[0]
         else:
             cells = self.readings(table)
-            value = self.value
+            value = float(self.value)
         if self.is_limit:
             holds = self.is_met(self.margin(cells))
         else:

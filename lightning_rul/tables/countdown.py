@@ -11,6 +11,7 @@ from lightning_rul.tables.schema import SECONDS, Schema
 from lightning_rul.tables.timeline import Timeline, first_and_last
 
 LAST_STEPS = 1.5  # of its falls, within which a RUL has run out
+FEW_ROWS = 3
 STRAIGHT = 0.02  # of its whole fall, by which a RUL may stray from a line
 
 
@@ -26,6 +27,10 @@ class Countdowns(NamedTuple):
 def read_countdowns(timeline: Timeline, schema: Schema, starts: np.ndarray) -> Countdowns:
     """Split the records that `starts` [N] marks, by the schema's RUL column and its shape."""
     rul = read_rul(timeline, schema)
+    if schema.rul_shape != "at the end":
+        # A record that has 0 throughout counts down to nothing: the 0 stands for "not known".
+        zeros = pd.Series(rul == 0).groupby(starts.cumsum())
+        rul = np.where(zeros.transform("all") & (zeros.transform("size") > FEW_ROWS), np.nan, rul)
     if schema.rul_shape == "own scale":
         return _on_its_own_scale(timeline, str(schema.rul_column), rul, starts)
     if schema.rul_shape == "negative":
@@ -43,6 +48,14 @@ def read_rul(timeline: Timeline, schema: Schema) -> np.ndarray:
     if pd.api.types.is_timedelta64_dtype(column) and schema.time_unit:
         return column.dt.total_seconds().to_numpy(float)[timeline.rows] / SECONDS[schema.time_unit]
     return timeline.numbers(str(schema.rul_column))
+
+
+def stays_of(rul: np.ndarray, starts: np.ndarray) -> tuple[float, int]:
+    """For how many rows `rul` usually keeps a value in mid-record, and for how many at most."""
+    first, last = first_and_last(starts | (np.diff(rul, prepend=np.nan) != 0))
+    rows = last - first + 1
+    is_inner = ~starts[first] & ~np.append(starts[1:], True)[last]
+    return float(np.median(rows[is_inner])) if is_inner.any() else 1.0, rows.max()
 
 
 def _in_time(timeline: Timeline, schema: Schema, rul: np.ndarray, starts: np.ndarray) -> Countdowns:
@@ -103,15 +116,16 @@ def _on_its_own_scale(
         )
     first, last = first_and_last(starts)
     lives = zip(np.split(timeline.time, first[1:]), np.split(rul, first[1:]), strict=True)
-    end = np.array([_time_of_zero(time[rul >= 0], rul[rul >= 0]) for time, rul in lives])
+    stay, _ = stays_of(rul, starts)
+    end = np.array([_time_of_zero(time[rul >= 0], rul[rul >= 0], stay) for time, rul in lives])
     return Countdowns(starts, np.where(np.isnan(end), timeline.time[last], end), ~np.isnan(end))
 
 
-def _time_of_zero(time: np.ndarray, rul: np.ndarray) -> float:
+def _time_of_zero(time: np.ndarray, rul: np.ndarray, usual_stay: float) -> float:
     """When one life's falling `rul` is 0; NaN if that cannot be told."""
     if (rul == 0).any():
         # A rounded RUL stays at each value for a while, and so also at 0 before the failure.
-        usual_stay = len(rul) / len(np.unique(rul))
+        usual_stay = max(usual_stay, len(rul) / len(np.unique(rul)))
         is_rounded = usual_stay > 2 and (rul == 0).sum() <= LAST_STEPS * usual_stay
         return time[-1] if is_rounded else time[(rul == 0).argmax()]
     if len(rul) < 3 or rul[0] == rul[-1]:

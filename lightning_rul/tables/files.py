@@ -8,6 +8,7 @@ import zlib
 from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path, PurePosixPath
 from typing import IO, Any, NamedTuple
 
@@ -47,9 +48,12 @@ class File:
         """Whether its content is not on the disk as it is."""
         return bool(self.member) or self.name.suffix.lower() in PACKINGS
 
-    @property
+    @cached_property
     def suffix(self) -> str:
-        """The ending that shows what it holds, once unpacked."""
+        """The ending that shows what it holds, once unpacked. Hive gives its files none."""
+        if not self.name.suffix and self.path.is_file():
+            with self.open() as content:
+                return ".parquet" if content.read(4) == b"PAR1" else ""
         return _unpacked(self.name).suffix.lower()
 
     @property

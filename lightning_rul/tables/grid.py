@@ -31,6 +31,7 @@ def find_header(rows: list[list[str]], width: int, path: object) -> Header:
         f"{path} has only one column. Separate them with commas, semicolons, tabs or spaces.",
     )
     wide_rows = [index for index, row in enumerate(filled) if len(row) > usual_width / 2]
+    wide_rows = _below_preamble(wide_rows, filled, numbers)
     data_rows = [index for index in wide_rows if numbers[index] >= max(1, max(numbers) / 2)]
     if not data_rows:  # words alone, as a list of machines and their types is
         return Header(
@@ -54,8 +55,11 @@ def find_header(rows: list[list[str]], width: int, path: object) -> Header:
     return Header(_padded([cell.strip() for cell in rows[header_row]], width), header_row + 1)
 
 
-def tidy(table: pd.DataFrame, source: object) -> pd.DataFrame:
-    """`table`, which this may change, with clean names and without remarks or empty columns."""
+def tidy(table: pd.DataFrame, source: object, least_cells: int = 2) -> pd.DataFrame:
+    """`table`, which this may change, with clean names and without remarks or empty columns.
+
+    A row with fewer than `least_cells` is a remark.
+    """
     names = clean_names(table.columns.tolist(), source)
     if names != table.columns.tolist():
         table.columns = names
@@ -65,7 +69,7 @@ def tidy(table: pd.DataFrame, source: object) -> pd.DataFrame:
             table[name] = table[name].astype(str)  # spectra, say, are then left out as long text
 
     filled = ~table.isna().to_numpy(bool)
-    keep_rows = filled.sum(1) > 1  # a row with one cell is a remark
+    keep_rows = filled.sum(1) >= least_cells
     if len(names) > 1 and not any(pd.api.types.is_numeric_dtype(dtype) for dtype in dtypes[:2]):
         # The header comes again where two exports were joined.
         is_header = (table.iloc[:, 0] == names[0]) & (table.iloc[:, 1] == names[1])
@@ -75,6 +79,15 @@ def tidy(table: pd.DataFrame, source: object) -> pd.DataFrame:
     if not (keep_rows.all() and keep_columns.all()):
         table = table.loc[keep_rows, keep_columns]
     return table
+
+
+def _below_preamble(rows: list[int], filled: list[list[str]], numbers: list[int]) -> list[int]:
+    """Lines like "Sample rate,1000" are no data if an empty line and a header follow them."""
+    for place, index in enumerate(rows):
+        is_header = index > 0 and not filled[index - 1] and numbers[index] == 0
+        if is_header and max(numbers[:index]) == 1 < max(numbers[index:]):
+            return rows[place:]
+    return rows
 
 
 def _looks_numeric(cell: str) -> bool:

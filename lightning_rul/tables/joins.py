@@ -57,7 +57,8 @@ def _matched(
     option: str, table: pd.DataFrame, rows: pd.DataFrame, timeline: Timeline, schema: Schema
 ) -> tuple[pd.DataFrame, Matches]:
     """The `rows` that concern the timeline."""
-    reasons = {OF_OTHER_UNITS: rows["unit"] < 0}
+    is_unnamed = table[schema.joined[option]["unit"]].isna().any(axis=1)
+    reasons = {"name no unit": is_unnamed, OF_OTHER_UNITS: rows["unit"] < 0}
     if option == "failures":
         reasons[NO_FAILURES] = ~rows["is_failure"]
     if "time" in rows:

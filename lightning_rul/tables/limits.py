@@ -6,7 +6,7 @@ import numpy as np
 
 from lightning_rul.features.screen import RANGE_MARGIN, SENTINELS
 from lightning_rul.tables import names
-from lightning_rul.tables.condition import Comparison, Condition
+from lightning_rul.tables.condition import UNKNOWN, Comparison, Condition
 from lightning_rul.tables.schema import Schema
 from lightning_rul.tables.timeline import Timeline
 
@@ -65,7 +65,10 @@ def _evidence(
     new_margin = schema.new_margins.get(str(comparison), np.inf)
     # A limit that new units meet too, such as a load, only says when the others count.
     if not is_measured(comparison, schema) or new_margin <= 0:
-        return Evidence(comparison.truth(timeline.table)[timeline.rows] == 1, np.ones_like(starts))
+        truth = comparison.truth(timeline.table)[timeline.rows]
+        # An empty cell shows no repair, unless the column is filled in only for events.
+        is_known = truth != UNKNOWN
+        return Evidence(truth == 1, is_known | ((truth == 0).mean() < 0.5))
     margin = margin_to_failure(comparison, timeline, schema)
     beyond = comparison.is_met(margin)
     known = np.flatnonzero(~np.isnan(margin))

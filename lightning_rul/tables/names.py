@@ -14,7 +14,7 @@ MACHINES = (
 USUAL = {
     "unit": rf"id|({MACHINES})(id|no|nr|num|number|name)?",
     "time": r"(time(in)?|operating|run(ning)?)?(cycle|hour|day)s?(index|no|number|count)?"
-    r"|time|timestamp|date|datetime|age|run|runtime|week|cyc",
+    r"|time|t(ime)?stamp|date|datetime|age|run|runtime|week|cyc",
     "rul": r"(rul|ttf)(cycles|hours|days)?|remaining(useful)?life|remaining(cycles|hours|days)"
     r"|timetofailure",
     "failed": r"fail(ed|ure)?|event|broken|breakdown",
@@ -22,14 +22,15 @@ USUAL = {
     r"|(is|still)(alive|inservice)|alive|survived|stillrunning",
     # Some data sets mark the failures under such a name, and others the units that still run.
     "censoring": r"cens|censor(ing)?(flag|indicator|status)?",
-    "start": r"t?(start|begin|from)(time|date|age|hours?|cycles?|days?)?|t0|time1",
-    "stop": r"t?(stop|end|to|until)(time|date|age|hours?|cycles?|days?)?|t1|time2",
+    "start": r".*(start|begin|from|entry).*|t0|time1",
+    "stop": r".*(stop|end|until|exit).*|t?to(time|date|age|h|hours?|cycles?|days?)?|t1|time2",
     "place": r"(site|plant|line|station|location|area|farm|park|facility|factory|customer|fleet"
     r"|vessel|ship|building)(id|no|nr|name)?",
     "tag": r"(tag|sensor|signal|variable|parameter|metric|channel|measurement|point|item)"
-    r"(id|name|type|path)?|field",
-    "value": r"(tag|sensor|measured|avg|numeric)?(value|val|reading)",
-    "quality": r"(tag|value)?quality|status(code)?",
+    r"(id|name|type|path)?|field|path",
+    "value": r"(tag|sensor|measured|avg|numeric|float|double|int|string|v)?(value|val|reading)",
+    "quality": r"(tag|value|data|opc)?(quality|integrity)(code|detail|flag)?"
+    r"|(is)?good|status(code)?",
     "kind": r"kind|type|code|comp|component|part|cause|mode|category"
     r"|(failure|fault|error|alarm|event)(id|code|type|name|mode|kind)?",
     "part": r"motor|pump|gear(box)?|bearing|generator|rotor|stator|shaft|fan|compressor|turbine"

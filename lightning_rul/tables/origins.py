@@ -16,7 +16,7 @@ from lightning_rul.tables.files import without_endings
 from lightning_rul.tables.schema import Schema
 
 # How Spark, Hive and Arrow name the parts of one table, whose rows may lie anywhere.
-PART = r"part-\d{5}.*|[0-9a-f]{32}-\d+\..*|\d{6}_\d+\..*"
+PART = r"part-\d{5}.*|[0-9a-f]{32}-\d+\..*|\d{6}_\d+(\..*)?"
 LIKELY_PART = r"(.*/)?(part|data|chunk)[-._]?\d+"
 YEAR = r"(?<!\d)(?P<year>(?:19|20)\d\d)"
 DATE = YEAR + r"[-_./]?(?:month=)?(?P<month>0[1-9]|1[0-2]|(?<=[=/])\d)"
@@ -48,7 +48,8 @@ def origins_of(
     are_of_times = "." not in folders.values() and len(set(own_names)) < len(own_names)
     # One machine alone cannot have run to failure often enough.
     has_several = len(set(undated.values())) > 1
-    candidates = [undated] if has_names or has_several or not schema.run_to_failure else []
+    are_runs = schema.dates_name_units or (schema.run_to_failure and not has_several)
+    candidates = [undated] if has_names or not are_runs else []
     if are_of_times or (has_names and "." not in folders.values()):
         candidates.insert(0, folders)
     if has_names:
@@ -59,7 +60,9 @@ def origins_of(
         )
         spans = _spans(machines)
         # Rigs that ran one after another also have files that do not overlap.
-        is_named = has_names or (origins is undated and has_several)
+        is_named = has_names or (
+            origins is undated and (has_several or schema.dates_name_units is False)
+        )
         if not _run_side_by_side(machines, spans) and (is_named or _follow_closely(spans)):
             return origins
     return tables
@@ -77,6 +80,11 @@ def without_dates(name: str) -> str:
 def lasting_name(file: object) -> str:
     """What a `file` has in common with the others of its series."""
     return without_dates(table_of(str(file)))
+
+
+def has_date(name: str) -> bool:
+    """Whether a month or a day is written in `name`."""
+    return re.search(f"{YEAR_LAST}|{DATE}", name) is not None
 
 
 def date_in(name: str) -> str | None:

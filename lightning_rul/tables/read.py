@@ -161,7 +161,7 @@ def _read_table(
         )
         if schema.is_reshaped:
             stream = Stream(cells, table, schema)
-            table = resampled(stream, name_series(stream), schema.resample)
+            table = resampled(stream, name_series(stream), schema)
     return table, schema
 
 

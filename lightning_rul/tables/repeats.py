@@ -10,10 +10,11 @@ from lightning_rul.fleet.duplicates import refuse_repeated_times
 from lightning_rul.tables import names
 from lightning_rul.tables.schema import Schema
 from lightning_rul.tables.units import content_columns
-from lightning_rul.tables.values import is_dates
+from lightning_rul.tables.values import is_dates, to_dates
 
 COMMON = 0.2  # of the rows. Fewer repeats are slips, and more are the table's shape.
 SAMPLE_ROWS = 20_000
+SUNDAY = 6
 
 
 def refuse_repeats(
@@ -27,6 +28,8 @@ def refuse_repeats(
     """Refuse the `rows` of `table`, sorted as on a timeline, if two share a life and a time."""
     is_new = starts | (np.diff(time, prepend=np.nan) != 0)
     if (~is_new).mean() < COMMON:
+        if schema.time_unit and not (is_new.all() or schema.time_is_age):
+            _refuse_clock_change(table[schema.time_column].take(rows[~is_new]), schema)
         refuse_repeated_times(starts.cumsum(), time, place)
         return
     cells = table.take(rows[:SAMPLE_ROWS])[content_columns(table)]
@@ -41,6 +44,21 @@ def refuse_repeats(
             "Name that with --data.time_column."
         )
     raise UserError(" ".join([found, *_ways_on(cells, moment, schema)]))
+
+
+def _refuse_clock_change(repeated: pd.Series, schema: Schema) -> None:
+    """Summer time ends early on a Sunday in October or November, or in April in the south."""
+    if not is_dates(repeated):
+        return
+    when = to_dates(repeated, schema.day_first)[0].dt
+    if (
+        (when.day_of_week == SUNDAY) & when.hour.between(1, 3) & when.month.isin([4, 10, 11])
+    ).all():
+        raise UserError(
+            f"There are two different rows at {repeated.iloc[0]}, when the clocks went back. Write "
+            "the times in UTC or with their offsets. To take the mean of such rows, give "
+            "--data.resample with the time between two rows, such as 10min."
+        )
 
 
 def _ways_on(cells: pd.DataFrame, moment: np.ndarray, schema: Schema) -> list[str]:

@@ -8,6 +8,7 @@ from lightning_rul.features.screen import SENTINELS
 from lightning_rul.tables import names
 from lightning_rul.tables.bins import bin_width, end_of_bin_in_sql
 from lightning_rul.tables.condition import comparisons_in
+from lightning_rul.tables.cycles import without_open_cycles
 from lightning_rul.tables.engine import Relation
 from lightning_rul.tables.file_format import require_size
 from lightning_rul.tables.grid import clean_names
@@ -25,14 +26,10 @@ SUMMARIES: dict[Summary, str] = {
     "last": "(max({'time': time, 'value': reading}) "
     "FILTER (summary = 'last' AND reading IS NOT NULL)).value",
 }
-# A log that stops within a cycle has only a part of that cycle's charge, which is no failure.
-WITHOUT_OPEN_CYCLE = """QUALIFY stamp < max(stamp) OVER (PARTITION BY unit)
-    OR max(readings) >= 0.9 * lag(max(readings), 1, 0) OVER (PARTITION BY unit ORDER BY stamp)"""
 
 
-def resampled(stream: Stream, series: pd.DataFrame, resample: str | float | None) -> pd.DataFrame:
-    """The table of the named `series`. Without `resample`, each moment makes a row."""
-    schema = stream.schema
+def resampled(stream: Stream, series: pd.DataFrame, schema: Schema) -> pd.DataFrame:
+    """The table of the named `series` in the bins of `schema`, or with a row for each moment."""
     label = stream.cells.label
     require(
         not stream.starts_again(),
@@ -48,10 +45,11 @@ def resampled(stream: Stream, series: pd.DataFrame, resample: str | float | None
 
     how = _treatments(columns, schema).iloc[column].set_axis(series.index)
     plan = series[stream.identity].assign(unit=unit, place=column).join(how)
-    bins = stream.engine.stored(_bins(stream, plan, resample))
-    if not resample:
+    bins = stream.engine.stored(_bins(stream, plan, schema))
+    if not schema.resample:
         _refuse_two_values(bins, units.tolist(), columns, stream)
-    table = _pivoted(bins, columns, stream)
+    table, readings = _pivoted(bins, columns, stream)
+    table = without_open_cycles(table, readings, schema)
 
     of_tags = set(series["column"][series["field"] == TAGGED])
     states = [name for name in of_tags if _is_state(table[name], schema)]
@@ -96,12 +94,11 @@ def _treatments(columns: list[str], schema: Schema) -> pd.DataFrame:
     )
 
 
-def _bins(stream: Stream, plan: pd.DataFrame, resample: str | float | None) -> Relation:
+def _bins(stream: Stream, plan: pd.DataFrame, schema: Schema) -> Relation:
     """The `number` or else the `word` of each `unit`, `place` among the columns, and `stamp`."""
-    schema = stream.schema
     stamp = "time"
-    if resample:
-        stamp = end_of_bin_in_sql("time", bin_width(resample, stream.per_second))
+    if schema.resample:
+        stamp = end_of_bin_in_sql("time", bin_width(schema.resample, stream.per_second))
     rows = (
         stream.of_series(plan)
         .filter("time IS NOT NULL")
@@ -123,7 +120,7 @@ def _bins(stream: Stream, plan: pd.DataFrame, resample: str | float | None) -> R
         rows=rows,
         failing=pd.DataFrame({"word": pd.Series(failing, dtype="string")}),
     )
-    differs = "false" if resample else "min(number) < max(number) AND min(field) < 0"
+    differs = "false" if schema.resample else "min(number) < max(number) AND min(field) < 0"
     return rows.aggregate(
         f"""unit, place, stamp, coalesce({summary}, min(number)) AS number,
         {word}::VARCHAR AS word, bool_or(is_label) AS is_label,
@@ -146,15 +143,16 @@ def _refuse_two_values(
         )
 
 
-def _pivoted(bins: Relation, columns: list[str], stream: Stream) -> pd.DataFrame:
-    """The `bins` with a column for each place. The unit and the time are still plain numbers."""
+def _pivoted(bins: Relation, columns: list[str], stream: Stream) -> tuple[pd.DataFrame, np.ndarray]:
+    """The `bins` with a column for each place, and how many readings each row has in one.
+
+    The unit and the time are still plain numbers.
+    """
     engine = stream.engine
     rows = engine.stored(
         engine.sql(
-            f"""SELECT unit, stamp, row_number() OVER (ORDER BY unit, stamp) - 1 AS row FROM (
-                SELECT unit, stamp, max(readings) AS most FROM {{bins}} GROUP BY unit, stamp
-                {WITHOUT_OPEN_CYCLE if _has_limit_on_a_total(stream.schema) else ""}
-            )""",
+            """SELECT unit, stamp, max(readings) AS most,
+            row_number() OVER (ORDER BY unit, stamp) - 1 AS row FROM {bins} GROUP BY unit, stamp""",
             bins=bins,
         )
     )
@@ -171,12 +169,8 @@ def _pivoted(bins: Relation, columns: list[str], stream: Stream) -> pd.DataFrame
         mixed[words["row"]] = words["word"]
         table[columns[place]] = mixed
     keys = rows.order("row").fetchnumpy()
-    return table.assign(**{UNIT: keys["unit"], str(stream.schema.time_column): keys["stamp"]})
-
-
-def _has_limit_on_a_total(schema: Schema) -> bool:
-    totals = [name for name, summary in schema.resample_by.items() if summary in ("max", "range")]
-    return any(names.find(each.column, totals) for each in comparisons_in(schema.failed_when))
+    table = table.assign(**{UNIT: keys["unit"], str(stream.schema.time_column): keys["stamp"]})
+    return table, keys["most"]
 
 
 def _is_state(column: pd.Series, schema: Schema) -> bool:

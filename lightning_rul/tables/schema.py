@@ -40,12 +40,14 @@ class Schema:
     time_is_age: bool | None = None
     time_unit: TimeUnit | None = None  # of dates and durations; None for plain numbers
     day_first: bool | None = None
+    dates_name_units: bool | None = None  # in the paths of a folder without a unit column
     start_column: str | None = None  # of a row's interval, which ends at its time
 
     # How the cells become a row for each unit and time.
     tag_column: str | None = None
     value_column: str | None = None
     quality_column: str | None = None
+    good_grade: str | None = None  # in that column, if it is none that all historians know
     tag_details: list[str] = field(default_factory=list)  # the columns that describe the tag
     tag_pattern: str | None = None  # finds the groups `unit` and `sensor` in a tag
     tags: list[str] = field(default_factory=list)  # the columns that the tags gave in training
@@ -87,6 +89,11 @@ class Schema:
     def is_reshaped(self) -> bool:
         """Whether the rows to learn from are made by `resampled`."""
         return bool(self.resample or self.tag_column or self.tag_pattern)
+
+    @property
+    def has_units_in_tags(self) -> bool:
+        """Whether `tag_pattern` finds a unit."""
+        return "(?P<unit>" in (self.tag_pattern or "")
 
     @property
     def per_second(self) -> float | None:

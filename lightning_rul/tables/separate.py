@@ -62,7 +62,8 @@ def read_separate(option: str, source: Source, form: FileFormat) -> pd.DataFrame
         with open_cells(
             source, replace(form, sheet=sheet), label=f"the table of {option}"
         ) as cells:
-            return cells.table(text_columns=lambda columns: columns)
+            # An event that lacks its unit or its time must not pass for a remark.
+            return cells.table(text_columns=lambda columns: columns, least_cells=1)
 
     try:
         return read(None)

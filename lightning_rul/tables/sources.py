@@ -25,16 +25,16 @@ from lightning_rul.tables.files import (
     paths_under,
 )
 from lightning_rul.tables.grid import tidy
+from lightning_rul.tables.moments import (
+    joined_in_sql,
+    may_have_pieces,
+    split_moments,
+    with_whole_moments,
+)
 from lightning_rul.tables.origins import date_in, tag_in
 from lightning_rul.tables.parts import FramePart, ParquetPart, Part, TextColumns, WorkbookPart
 from lightning_rul.tables.schema import FILE_DATE, FILE_NAME, Schema
 from lightning_rul.tables.text_part import TextPart
-from lightning_rul.tables.times_of_day import (
-    MIDNIGHT,
-    named_pairs,
-    split_moments,
-    with_whole_moments,
-)
 
 Source: TypeAlias = str | Path | pd.DataFrame
 FILE = "(file)"  # the column that says where a folder's row came from
@@ -51,7 +51,9 @@ class Cells:
     parts: list[Part]
     listing: Listing
     label: str  # for messages
-    from_names: Collection[str | None] = ()  # those of `FILE_DATE` and `FILE_NAME` that are columns
+    # Either may stand for what the files are called, as `FILE_DATE` and `FILE_NAME` do.
+    time_column: str | None = None
+    tag_column: str | None = None
 
     @cached_property
     def of_files(self) -> pd.DataFrame:
@@ -63,13 +65,14 @@ class Cells:
             table = table[[name for name in table if not names.find(name, self.parts[0].names)]]
             table[FILE] = pd.Categorical([str(file.name) for file in files])
         for name, read in {FILE_DATE: date_in, FILE_NAME: tag_in}.items():
-            if files and name in self.from_names and not names.find(name, self.parts[0].names):
+            is_wanted = name in (self.time_column, self.tag_column)
+            if files and is_wanted and not names.find(name, self.parts[0].names):
                 table[name] = [read(str(file.name)) for file in files]
         return table
 
     def for_schema(self, schema: Schema) -> "Cells":
         """These cells, with the columns that `schema` takes from the names of the files."""
-        return replace(self, from_names=(schema.time_column, schema.tag_column))
+        return replace(self, time_column=schema.time_column, tag_column=schema.tag_column)
 
     @property
     def name(self) -> str:
@@ -87,34 +90,42 @@ class Cells:
     @property
     def remarks(self) -> dict[Hashable, Any]:
         """The `attrs` of every table that is made from these cells."""
+        partitions = columns_of(self.of_files)
+        if "year" in partitions and not names.find("date", self.parts[0].names):
+            partitions.append("date")  # which the year becomes, with a month and a day
         return {
             "name": self.name,
             "label": self.label,
             "is_folder": self.listing.is_folder,
             "decimal": self.decimal,
             "skipped": self.listing.skipped,
-            "partitions": [name for name in self.of_files if name != FILE],
+            "partitions": partitions,
         }
 
     def relation(self, part: Part) -> tuple[Relation, dict[str, str]]:
         """The rows of `part` in the engine, and what each column is called there."""
         columns = {name: f"c{index}" for index, name in enumerate(part.names)}
         rows = part.relation()
-        if named_pairs(part.names):
-            for date, time in split_moments(part.head).items():
-                day = f"regexp_replace({columns[date]}::VARCHAR, '{MIDNIGHT}', '')"
-                moment = f"concat_ws(' ', {day}, {columns.pop(time)}::VARCHAR)"
-                rows = rows.project(f"* REPLACE ({moment} AS {columns[date]})")
         added = {name: f"p{index}" for index, name in enumerate(columns_of(self.of_files))}
-        if not added:
-            return rows, columns
-        files = self.of_files[list(added)].astype("string").rename(columns=added)
-        rows = self.engine.sql(
-            "FROM {rows} JOIN {files} USING (file)",
-            rows=rows,
-            files=files.reset_index(names="file"),
-        )
-        return rows, columns | added
+        if added:
+            files = self.of_files[list(added)].astype("string").rename(columns=added)
+            rows = self.engine.sql(
+                "FROM {rows} JOIN {files} USING (file)",
+                rows=rows,
+                files=files.reset_index(names="file"),
+            )
+        columns |= added
+        if may_have_pieces(list(columns)):
+            moments = split_moments(self._with_files(self.head(part)), self.time_column)
+            for index, (name, pieces) in enumerate(moments.items()):
+                in_engine = [each._replace(column=columns.pop(each.column)) for each in pieces]
+                columns[name] = f"m{index}"
+                rows = rows.project(f"*, {joined_in_sql(in_engine)} AS m{index}")
+        return rows, columns
+
+    def head(self, part: Part) -> pd.DataFrame:
+        """The first rows of `part`."""
+        return tidy(part.head, self.name_of(min(part.files)))
 
     def distinct(self, columns: list[str]) -> pd.DataFrame:
         """The combinations of cells that these `columns` have anywhere, as text."""
@@ -130,8 +141,10 @@ class Cells:
             table[FILE] = self.of_files[FILE].to_numpy(object)[table[FILE].astype(int)]
         return table[table[columns[0]] != columns[0]]  # a header that comes again
 
-    def table(self, text_columns: TextColumns, rows: int | None = None) -> pd.DataFrame:
-        """The first so many `rows`, or all.
+    def table(
+        self, text_columns: TextColumns, rows: int | None = None, least_cells: int = 2
+    ) -> pd.DataFrame:
+        """The first so many `rows`, or all, less those with fewer than `least_cells`.
 
         Beside the `remarks`, `attrs["partial"]` has a file for each column that some lack.
         """
@@ -142,8 +155,8 @@ class Cells:
         for part in self.parts:
             if rows and sum(map(len, tables)) >= rows:
                 break
-            table = tidy(part.frame(text_columns, rows), self.name_of(min(part.files)))
-            table = with_whole_moments(table)
+            table = tidy(part.frame(text_columns, rows), self.name_of(min(part.files)), least_cells)
+            table = with_whole_moments(self._with_files(table), self.time_column)
             earlier_spelling = {name: names.find(name, columns) or name for name in table.columns}
             if columns and len(set(earlier_spelling.values())) == len(earlier_spelling):
                 table = table.rename(columns=earlier_spelling)
@@ -157,11 +170,16 @@ class Cells:
             if name not in table and len(table)
         }
         joined = pd.concat(tables) if len(tables) > 1 else tables[0]
-        for name in self.of_files:
-            joined[name] = self.of_files[name].array.take(joined.index.to_numpy())
         joined = joined.reset_index(drop=True)
         joined.attrs = self.remarks | {"partial": partial}
         return joined
+
+    def _with_files(self, table: pd.DataFrame) -> pd.DataFrame:
+        """The rows of a part, with the columns `of_files`."""
+        numbers = table.index.to_numpy()
+        return table.assign(
+            **{name: cells.array.take(numbers) for name, cells in self.of_files.items()}
+        )
 
     def require_size(self) -> None:
         """Refuse cells that are too many to hold in memory."""
@@ -196,7 +214,9 @@ def files_of(*sources: Source | None) -> list[Path]:
     """The files on the disk that the `sources` consist of."""
     paths = [Path(source).expanduser() for source in sources if isinstance(source, str | Path)]
     found = (file for path in paths for file in paths_under(path))
-    return [file for file in found if file in paths or may_hold_tables(file.name)]
+    return [
+        file for file in found if file in paths or may_hold_tables(file.name) or not file.suffix
+    ]
 
 
 def columns_of(table: pd.DataFrame) -> list[str]:

@@ -9,7 +9,8 @@ from lightning_rul.errors import UserError
 from lightning_rul.tables import names
 from lightning_rul.tables.engine import Relation
 from lightning_rul.tables.parts import Part
-from lightning_rul.tables.schema import Schema
+from lightning_rul.tables.quality import is_usable_in_sql
+from lightning_rul.tables.schema import Schema, as_list
 from lightning_rul.tables.sources import Cells, columns_of
 from lightning_rul.tables.timeline import LEAST_LIFE_ROWS
 from lightning_rul.tables.units import NEAR_THE_START
@@ -17,7 +18,6 @@ from lightning_rul.tables.values import EPOCH, MISSING, is_dates, to_dates, to_n
 
 TAGGED = -1  # the `field` of the readings in the value column
 MICROSECOND = pd.Timedelta(microseconds=1)
-OPC_UNCERTAIN = 64  # the codes of quality below it are bad
 TEXT = ("varchar", "enum")
 MOMENTS = ("timestamp", "date", "interval")
 NO_VALUES = (*MOMENTS, "time", "list", "array", "struct", "map", "blob")
@@ -41,11 +41,13 @@ class Stream:
         self.is_clocked = self.is_dated or pd.api.types.is_timedelta64_dtype(self.times)
         self.per_second = 1e6 if self.is_clocked else None
         self.day_first = schema.day_first
+        self.value_columns = value_columns(schema, columns_of(sample))
         others = {
+            *self.value_columns,
             *schema.unit_columns,
             *schema.tag_details,
             *filter(lambda name: names.is_usual("calendar", name), sample.attrs["partitions"]),
-            *(schema.time_column, schema.tag_column, schema.value_column, schema.quality_column),
+            *(schema.time_column, schema.tag_column, schema.quality_column),
         }
         columns = columns_of(sample)
         for name in dict.fromkeys(name for part in cells.parts for name in part.names):
@@ -80,6 +82,7 @@ class Stream:
         series = self.readings.aggregate(
             f"""{", ".join(self.identity)}, count(time) AS count,
             min(time) AS first, max(time) AS last, count(number) AS numbers,
+            count(*) FILTER (number = 0) AS zeros,
             arg_min(number, time) AS first_value, arg_max(number, time) AS last_value,
             count(number) FILTER (time IS NULL) AS undated,
             min(time_text) FILTER (time IS NULL AND number IS NOT NULL) AS no_time"""
@@ -144,22 +147,24 @@ class Stream:
             if not names.find(name, columns):
                 raise UserError(f"{self.cells.name_of(min(part.files))} has no column {name}.")
         tag = f"{column(schema.tag_column)[0]}::VARCHAR"
-        has_units_in_tags = bool(schema.tag_pattern)
         # The tag, field, number and word of each reading in a row.
         readings = [
             (
-                tag if has_units_in_tags else "NULL::VARCHAR",
+                tag if schema.tag_pattern else "NULL::VARCHAR",
                 str(index),
                 *self._value(*column(name), part.decimal),
             )
             for index, name in enumerate(self.fields)
         ]
         if schema.value_column:
-            value = self._value(*column(schema.value_column), part.decimal)
+            values = (self._value(*column(name), part.decimal) for name in self.value_columns)
+            value = [f"coalesce({', '.join(each)})" for each in zip(*values, strict=True)]
             if schema.quality_column:
-                grade = f"trim({column(schema.quality_column)[0]}::VARCHAR)"
-                is_bad = f"{grade} ILIKE 'bad%' OR try_cast({grade} AS DOUBLE) < {OPC_UNCERTAIN}"
-                value = tuple(f"CASE WHEN {is_bad} THEN NULL ELSE {each} END" for each in value)
+                good = pd.DataFrame({"grade": [schema.good_grade or "good"]})
+                is_usable = is_usable_in_sql(
+                    column(schema.quality_column)[0], self.engine.view(good)
+                )
+                value = [f"CASE WHEN {is_usable} THEN {each} END" for each in value]
             readings.append((tag, str(TAGGED), *value))
         if not readings:
             raise UserError(f"There is no column of readings in {self.cells.label}.")
@@ -239,6 +244,13 @@ class Stream:
                     f"A row of {self.cells.name_of(file)} has {found} in the column {column}. "
                     "Mend or remove it."
                 )
+
+
+def value_columns(schema: Schema, columns: list[str]) -> list[str]:
+    """A historian may keep whole numbers, fractions and text each in a column of their own."""
+    if schema.value_column is None or not names.is_usual("value", schema.value_column):
+        return as_list(schema.value_column)
+    return list(dict.fromkeys([schema.value_column, *names.usual("value", columns)]))
 
 
 def _as_name(cell: str, kind: str) -> str:

@@ -8,7 +8,7 @@ from lightning_rul.errors import UserError, require
 from lightning_rul.tables.origins import origins_of
 from lightning_rul.tables.sources import FILE
 from lightning_rul.tables.stream import TAGGED, Stream
-from lightning_rul.tables.units import joined_names, with_origins
+from lightning_rul.tables.units import in_one_spelling, joined_names, with_origins
 from lightning_rul.tables.values import to_text
 
 WHOLE_RECORD_ROWS = 5000
@@ -44,6 +44,7 @@ def name_series(stream: Stream) -> pd.DataFrame:
     cells = stream.cells
     if cells.listing.is_folder:
         files = series["file"].map(cells.of_files[FILE].astype(object))
+        unit = unit if unit is None else in_one_spelling(unit, files)
         rows = _evidence(stream, series.assign(unit="" if unit is None else unit), files)
         origin = files.map(origins_of(files.unique(), rows, unit is not None, stream.schema))
         unit = with_origins(origin, unit, cells.name)

@@ -31,6 +31,7 @@ def read_units(table: pd.DataFrame, schema: Schema, time: np.ndarray | None) -> 
     columns = [UNIT] if UNIT in table else schema.unit_columns
     unit = unit_names(table, columns) if columns else None
     if FILE in table:
+        unit = unit if unit is None else in_one_spelling(unit, table[FILE])
         origin = table[FILE].map(_origins(table, unit, time, schema))
         unit = with_origins(origin, unit, table.attrs["name"])
     elif unit is None:
@@ -63,6 +64,19 @@ def joined_names(parts: list[pd.Series]) -> pd.Series:
         twice.empty, f"Two units would both be called {twice.max()}. Take / out of their names."
     )
     return pd.Series(joined.to_numpy()[codes], parts[0].index, dtype=object)
+
+
+def in_one_spelling(unit: pd.Series, file: pd.Series) -> pd.Series:
+    """Each `unit` as the first `file` spells it. Within one file, "007" and "7" are two."""
+    listed = pd.DataFrame({"unit": unit.dropna().unique()})
+    listed["likeness"] = listed["unit"].map(names.likeness)
+    listed = listed[listed.duplicated("likeness", keep=False)]
+    if listed.empty:
+        return unit
+    in_files = pd.DataFrame({"unit": unit, "file": file}).drop_duplicates().merge(listed)
+    side_by_side = in_files["likeness"][in_files.duplicated(["file", "likeness"])]
+    listed = listed[~listed["likeness"].isin(side_by_side)].set_index("unit", drop=False)
+    return unit.map(listed.groupby("likeness", sort=False)["unit"].transform("first")).fillna(unit)
 
 
 def with_origins(origin: pd.Series, unit: pd.Series | None, folder: str) -> pd.Series:
@@ -120,11 +134,7 @@ def _origins(
 def _unnamed_units(table: pd.DataFrame, time: np.ndarray | None) -> pd.Series:
     """Without a unit column, a new unit begins where the time starts again."""
     candidates = possible_unit_columns(table, time)
-    require(
-        not candidates,
-        "Which column names the unit? Give --data.unit_column, "
-        f"perhaps {' or '.join(candidates[:3])}.",
-    )
+    require(not candidates, ask_for_unit(candidates))
     if time is None or pd.Series(time).is_unique:
         return pd.Series(table.attrs["name"], table.index)
     restarts = np.diff(time, prepend=time[0]) < 0
@@ -137,6 +147,12 @@ def _unnamed_units(table: pd.DataFrame, time: np.ndarray | None) -> pd.Series:
         f"--data.unit_column. Or is each row another machine? {NO_HISTORY}",
     )
     return pd.Series(restarts.cumsum() + 1).astype(str)
+
+
+def ask_for_unit(candidates: list[str]) -> str:
+    """The question for a table in which one of the `candidates` may name the units."""
+    likely = " or ".join(candidates[:3])
+    return f"Which column names the unit? Give --data.unit_column, perhaps {likely}."
 
 
 def possible_unit_columns(table: pd.DataFrame, time: np.ndarray | None) -> list[str]:

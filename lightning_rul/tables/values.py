@@ -215,7 +215,7 @@ def _compact_dates(column: pd.Series) -> pd.Series:
 def to_flags(column: pd.Series, any_word: bool = False) -> np.ndarray:
     """The cells as booleans, False where empty. With `any_word`, a word that is no flag is True."""
     codes, values = pd.factorize(column, use_na_sentinel=False)
-    text = to_categories(pd.Series(values))
+    text = to_categories(pd.Series(values)).replace(r"^0+(\.0+)?$", "0", regex=True)
     flags = text.notna() & ~text.isin(NO)
     unknown = text[flags & ~text.isin(YES)]
     if len(unknown) and not any_word:

@@ -42,10 +42,13 @@ def find_units(root: Path, pattern: str | None, notes: Notes) -> list[Unit]:
     tree = walk(root, is_hidden=lambda name: name.startswith("."))
     notes.add("Skipped, as hidden", tree.hidden)
     notes.add("Skipped, as a second way to the same folder", tree.second_ways)
-    found = {}
+    found: dict[Path, list[Path]] = defaultdict(list)
     for folder, files in tree.files.items():
         if candidates := _candidates(files, pattern, notes):
-            found[folder] = _main_series(candidates, notes)
+            snapshots = _main_series(candidates, notes)
+            # Right below `root`, a folder with a date may be a run of a test rig.
+            is_day = root in folder.parent.parents and times.is_one_day(folder, snapshots)
+            found[folder.parent if is_day else folder] += snapshots
     above = {parent for folder in found for parent in folder.parents}
     for parent in [parent for parent in found if parent in above]:
         if len(found[parent]) == 1:

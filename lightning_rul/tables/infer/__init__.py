@@ -18,6 +18,7 @@ from lightning_rul.tables.infer.settings import hidden_settings
 from lightning_rul.tables.infer.shape import read_shaped
 from lightning_rul.tables.joins import join_tables
 from lightning_rul.tables.lives import find_lives
+from lightning_rul.tables.origins import has_date
 from lightning_rul.tables.read import Records
 from lightning_rul.tables.readings import inputs_of
 from lightning_rul.tables.schema import Schema
@@ -117,10 +118,13 @@ def _infer_lives(
     schema = time.with_unit_of_time(table, given)
     timeline = read_timeline(table, schema)
     mixed.refuse_mixed_records(timeline, schema, wishes.inputs)
+    if table.attrs["is_folder"] and not schema.unit_columns:
+        schema = replace(schema, dates_name_units=any(map(has_date, timeline.units)))
     schema = labels.with_label_columns(schema, timeline, has_failures="failures" in tables)
     if given.time_unit is None:
         timeline, schema = time.in_unit_of_rul(timeline, schema)
     if schema.time_is_age is None:
+        time.refuse_times_of_day(timeline, schema)
         schema = replace(schema, time_is_age=time.is_age(timeline, schema))
 
     schema = joining.with_key_columns(

@@ -8,6 +8,7 @@ import pandas as pd
 
 from lightning_rul.tables import names
 from lightning_rul.tables.bins import bin_width
+from lightning_rul.tables.condition import comparisons_in
 from lightning_rul.tables.infer.time import rough_times
 from lightning_rul.tables.schema import ROW_ORDER, Schema, Summary
 from lightning_rul.tables.sources import FILE, columns_of
@@ -19,6 +20,7 @@ ROUND_TIMES = (
 )
 ROUND_NUMBERS = [float(f"{digit}e{power}") for power in range(-6, 13) for digit in (1, 2, 5)]
 TOGETHER = 0.5  # of a unit's tags, that its usual moment has if they share their times
+MOSTLY = 0.75
 RISING = 0.8  # of a total's moves within a cycle
 
 
@@ -41,6 +43,15 @@ def for_tags(stream: Stream, series: pd.DataFrame) -> str | float | None:
         each for each in ROUND_TIMES.split() if bin_width(each, stream.per_second) >= step
     )
     return next(long_enough, "1w")
+
+
+def for_trips(series: pd.DataFrame, schema: Schema) -> dict[str, Summary]:
+    """A flag or code that is mostly 0 and fails above a limit. Its mean would hide a short trip."""
+    counts = series.groupby("column")[["zeros", "numbers"]].sum()
+    at_rest = counts.index[counts["zeros"] > MOSTLY * counts["numbers"]]
+    limits = [each for each in comparisons_in(schema.failed_when) if ">" in each.operator]
+    found = filter(None, (names.find(each.column, at_rest) for each in limits))
+    return {name: "max" for name in found if not names.find(name, schema.resample_by)}
 
 
 def for_cycles(sample: pd.DataFrame, schema: Schema) -> Schema:

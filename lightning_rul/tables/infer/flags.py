@@ -12,11 +12,13 @@ from lightning_rul.tables.timeline import Timeline, first_and_last
 from lightning_rul.tables.values import NO, YES, to_categories, to_flags
 
 PLAIN = {"0", "1", "true", "false", "yes", "no", "y", "n", "x"}
+OTHER_WORK = r"planned.*|prevent.*|predictive.*|scheduled|pm|inspection|cancel.*|rejected"
 NO_FAILURE = (
-    r"warn.*|alarm|alert|degrad.*|critical|worn|idle|stand ?by|off|on|stop.*|paused|planned.*"
+    r"warn.*|alarm|alert|degrad.*|critical|worn|idle|stand ?by|off|on|stop.*|paused"
     r"|maint.*|serv.*|repair.*|overhaul.*|recover.*|inspect.*|active|operati(ng|onal)|working"
-    r"|-1|prevent.*|scheduled|pm"
+    rf"|-1|{OTHER_WORK}"
 )
+KIND_OF_ORDER = r"(work|wo|order|workorder|job|maint.*|activity|notification)type"
 FEW_VALUES = 12
 RARE = 0.25  # of the rows, up to which codes mark events
 
@@ -76,24 +78,35 @@ def _refuse_states(cells: pd.Series, timeline: Timeline, column: str) -> None:
 def refuse_other_outcomes(failures: pd.DataFrame, columns: list[str]) -> None:
     """Refuse a table of `failures` of which one of the `columns` suggests that some are none."""
     for name in columns:
-        values = set(to_categories(failures[name]).dropna())
-        is_read = names.is_usual("censored", name) or (
-            names.is_usual("failed", name) and values <= YES | NO
-        )
-        if is_read or not 1 < len(values) <= FEW_VALUES:
+        cells = to_categories(failures[name])
+        values = set(cells.dropna())
+        are_flags = names.is_usual("failed", name) and values <= YES | NO
+        if are_flags and values and values <= YES and cells.isna().any():
+            raise _unclear_rows(failures, name, [*values, "empty cells"], sorted(values))
+        if are_flags or names.is_usual("censored", name) or not 1 < len(values) <= FEW_VALUES:
             continue
         is_status = re.search("status|event|cens", names.key(name)) and values <= {"0", "1", "2"}
         others = {value for value in values if re.fullmatch(NO_FAILURE, value)}
         if not names.is_usual("failed", name):
             others |= values & NO
         is_kind = any(names.is_usual(role, name) for role in ("kind", "failed", "quality"))
-        if is_status or values <= PLAIN or (is_kind and others):
+        has_other_work = re.fullmatch(KIND_OF_ORDER, names.key(name)) or any(
+            re.fullmatch(OTHER_WORK, value) for value in values
+        )
+        if is_status or values <= PLAIN or (is_kind and others) or has_other_work:
             likely = sorted(values - others - NO) or sorted(values)
-            raise UserError(
-                f"The column {name} of {failures.attrs['label']} has {', '.join(sorted(values))}, "
-                "so some rows may be no failures. Say which are, as in --data.failed_when "
-                f"'{_any_of(name, likely[-1:] if is_status else likely)}'."
+            raise _unclear_rows(
+                failures, name, sorted(values), likely[-1:] if is_status else likely
             )
+
+
+def _unclear_rows(
+    failures: pd.DataFrame, column: str, found: list[str], likely: list[str]
+) -> UserError:
+    return UserError(
+        f"The column {column} of {failures.attrs['label']} has {', '.join(found)}, so some rows "
+        f"may be no failures. Say which are, as in --data.failed_when '{_any_of(column, likely)}'."
+    )
 
 
 def _any_of(column: str, values: list[str]) -> str:

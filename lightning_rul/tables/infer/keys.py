@@ -8,6 +8,7 @@ import pandas as pd
 from lightning_rul.errors import require
 from lightning_rul.tables import names
 from lightning_rul.tables.infer.time import rough_times
+from lightning_rul.tables.moments import holds_times_of_day
 from lightning_rul.tables.origins import date_in, lasting_name
 from lightning_rul.tables.schema import FILE_DATE, ROW_ORDER, Schema
 from lightning_rul.tables.sources import FILE, Cells, columns_of
@@ -22,7 +23,7 @@ def with_unit_and_time(sample: pd.DataFrame, schema: Schema, cells: Cells) -> Sc
     columns = [name for name in columns_of(sample) if name not in taken]
     if isinstance(schema.unit_column, list):
         schema = replace(schema, unit_column=[names.need(n, columns) for n in schema.unit_column])
-    elif schema.unit_column or "(?P<unit>" not in (schema.tag_pattern or ""):
+    elif schema.unit_column or not schema.has_units_in_tags:
         candidates = _unit_candidates(sample, columns, schema)
         schema = replace(schema, unit_column=names.choose("unit", schema.unit_column, candidates))
         if schema.unit_column is None:
@@ -38,10 +39,16 @@ def with_unit_and_time(sample: pd.DataFrame, schema: Schema, cells: Cells) -> Sc
     if stop and {start, stop} >= set(candidates):  # an event comes at the end of its row's interval
         return replace(schema, time_column=stop, start_column=start)
     time_column = given or names.choose("time", None, candidates)
-    if time_column is None and cells.listing.is_folder and schema.unit_columns:
-        has_dates = all(date_in(str(file.name)) for file in cells.listing.files)
+    if cells.listing.is_folder and all(date_in(str(file.name)) for file in cells.listing.files):
         is_once_a_file = not sample.duplicated([FILE, *schema.unit_columns]).any()
-        time_column = FILE_DATE if has_dates and is_once_a_file else None
+        if time_column is None and schema.unit_columns and is_once_a_file:
+            return replace(schema, time_column=FILE_DATE)
+        if (
+            time_column
+            and holds_times_of_day(sample[time_column])
+            and names.stem(time_column) == "time"
+        ):
+            return replace(schema, time_column=FILE_DATE)  # which then gets that time of day
     if time_column is None:
         _refuse_unnamed_time(sample, schema)
     return replace(schema, time_column=time_column or ROW_ORDER)

@@ -1,5 +1,6 @@
 """How a table shows its failures, and labels that are likely a mistake."""
 
+import re
 from contextlib import suppress
 from dataclasses import replace
 
@@ -8,15 +9,15 @@ import pandas as pd
 
 from lightning_rul.errors import UserError, require
 from lightning_rul.tables import names
-from lightning_rul.tables.condition import Condition
-from lightning_rul.tables.countdown import read_rul
+from lightning_rul.tables.condition import Comparison, Condition
+from lightning_rul.tables.countdown import read_rul, stays_of
 from lightning_rul.tables.infer.flags import meaning_of
 from lightning_rul.tables.limits import is_measured, margin_to_failure
 from lightning_rul.tables.lives import Lives, find_lives
 from lightning_rul.tables.schema import Schema
 from lightning_rul.tables.sources import columns_of
 from lightning_rul.tables.timeline import Timeline, first_and_last
-from lightning_rul.tables.values import to_flags
+from lightning_rul.tables.values import NO, YES, to_categories, to_flags
 
 FEW_STATES = 12
 MANY_CROSSINGS = 5  # of a limit by one unit
@@ -68,11 +69,7 @@ def with_limits(schema: Schema, timeline: Timeline) -> Schema:
     states = []
     for comparison in condition.comparisons:
         name = names.need(comparison.column, columns_of(timeline.table))
-        is_flag = np.isin(comparison.readings(timeline.table)[timeline.rows], (0, 1)).all()
-        has_few_values = (
-            isinstance(comparison.value, str) or timeline.table[name].nunique() <= FEW_STATES
-        )
-        if is_flag if comparison.is_limit else has_few_values:
+        if _asks_for_a_state(comparison, timeline.table[name], timeline.table):
             states.append(name)
     schema = replace(schema, state_columns=list(dict.fromkeys(states)))
 
@@ -92,6 +89,17 @@ def with_limits(schema: Schema, timeline: Timeline) -> Schema:
     return replace(schema, new_margins=margins)
 
 
+def _asks_for_a_state(comparison: Comparison, column: pd.Series, table: pd.DataFrame) -> bool:
+    """Whether `column` has words, flags or codes, and no readings that move towards a limit."""
+    if isinstance(comparison.value, str):
+        return True
+    if column.nunique() > FEW_STATES:
+        return False
+    within_limit = column[comparison.truth(table) == 0]
+    has_codes = re.search("code|status|state|alarm|error|fault|trip", names.key(comparison.column))
+    return not comparison.is_limit or within_limit.nunique() == 1 or bool(has_codes)
+
+
 def with_rul_shape(schema: Schema, timeline: Timeline) -> Schema:
     """`schema` with the shape of its RUL column, if that is not simply the time left."""
     rul = pd.Series(read_rul(timeline, schema))
@@ -104,7 +112,9 @@ def with_rul_shape(schema: Schema, timeline: Timeline) -> Schema:
         if rul.groupby(record).nunique().max() == 1:
             return _with_one_value_a_unit(schema, timeline, rul.to_numpy())
         # A few classes of health are no countdown.
-        if rul.nunique() <= FEW_STATES and (rul.diff() == 0).mean() > 0.5:
+        usual, longest = stays_of(rul.to_numpy(), timeline.starts)
+        is_rounded = longest <= usual + 1
+        if rul.nunique() <= FEW_STATES and (rul.diff() == 0).mean() > 0.5 and not is_rounded:
             raise
         on_own_scale = replace(schema, rul_shape="own scale")
         with suppress(UserError):
@@ -132,8 +142,14 @@ def refuse_failures_of_running_units(lives: Lives, schema: Schema) -> None:
     timeline = lives.timeline
     first, last = first_and_last(lives.starts)
     fails_in_record = lives.failed & (lives.end <= timeline.time[last])
-    for role in ("failed", "censored"):
-        for column in names.usual(role, timeline.table.columns):
+    columns = columns_of(timeline.table)
+    outcomes = [
+        name for name in columns if _tells_outcomes(timeline.table[name].take(timeline.rows[last]))
+    ]
+    by_role = {role: names.usual(role, columns) for role in ("failed", "censored")}
+    by_role["failed"] += outcomes
+    for role, found in by_role.items():
+        for column in found:
             flags = to_flags(timeline.table[column], any_word=True)[timeline.rows]
             runs = flags[last] if role == "censored" else ~np.logical_or.reduceat(flags, first)
             if (fails_in_record & runs).any():
@@ -144,6 +160,12 @@ def refuse_failures_of_running_units(lives: Lives, schema: Schema) -> None:
                     f"shows none. If that unit is still running, give --data.{role}_column "
                     f"{column}{instead}; if not, leave that column out."
                 )
+
+
+def _tells_outcomes(last_cells: pd.Series) -> bool:
+    """Whether the cells at the ends of the lives are words like "failed" and "censored"."""
+    words = set(to_categories(last_cells).dropna())
+    return words <= YES | NO and any(word.startswith(("fail", "broken")) for word in words)
 
 
 def _with_one_value_a_unit(schema: Schema, timeline: Timeline, rul: np.ndarray) -> Schema:

@@ -1,13 +1,17 @@
 """Rows that pass for one record but are of several machines, or of several sensors."""
 
+import numpy as np
 import pandas as pd
 
 from lightning_rul.errors import UserError
 from lightning_rul.tables import names
+from lightning_rul.tables.condition import comparisons_in
 from lightning_rul.tables.infer.time import rough_times
 from lightning_rul.tables.schema import Schema
 from lightning_rul.tables.sources import FILE, UNIT, Cells, columns_of
+from lightning_rul.tables.stream import value_columns
 from lightning_rul.tables.timeline import Timeline
+from lightning_rul.tables.units import ask_for_unit, possible_unit_columns
 from lightning_rul.tables.values import is_dates, to_categories, to_numbers
 
 SAMPLE_ROWS = 100_000
@@ -30,6 +34,13 @@ def refuse_mixed_sample(
     keys = [name for name in (*schema.unit_columns, FILE) if name in sample][:1]
     rows = pd.DataFrame({"time": rough_times(sample, str(schema.time_column), schema)})
     rows = rows.assign(unit=sample[keys[0]] if keys else 0, row=sample.index)
+    if not (schema.unit_columns or schema.has_units_in_tags):
+        candidates = _unit_candidates(cells, sample, rows["time"], schema, asked_for)
+        if candidates:
+            raise UserError(
+                f"{ask_for_unit(candidates)} If it is an operating condition, give "
+                f"--data.settings '[{candidates[0]}]'."
+            )
     if len(schema.unit_columns) < 2:
         _refuse_mixed(sample, rows.sort_values(["unit", "time"]), schema, asked_for)
     if isinstance(schema.unit_column, str):
@@ -37,6 +48,34 @@ def refuse_mixed_sample(
             pairs = cells.distinct([schema.unit_column, name]).dropna()
             if pairs.groupby(schema.unit_column).size().gt(1).mean() >= 0.5:
                 raise UserError(_as_machines(name, schema))
+
+
+def _unit_candidates(
+    cells: Cells, sample: pd.DataFrame, time: pd.Series, schema: Schema, asked_for: list[str]
+) -> list[str]:
+    """The columns that may tell apart the machines within a file."""
+    comparisons = comparisons_in(schema.failed_when) + comparisons_in(schema.running_when)
+    columns = _other_columns(sample, schema, asked_for + [each.column for each in comparisons])
+    one_series = np.ones(len(sample), bool)
+    for name in sample.columns.intersection([FILE, schema.tag_column]):
+        one_series &= (sample[name] == sample[name].iloc[0]).to_numpy(bool, na_value=False)
+    time = time[one_series]
+    # The steps of a cycle are no machines, and nor are the modes in one machine's file.
+    is_explained = "cyc" in names.key(str(schema.time_column)) or (
+        FILE in sample and time.is_unique
+    )
+    found = (
+        [] if is_explained else possible_unit_columns(sample[one_series][columns], time.to_numpy())
+    )
+    # The sample may be all of the first machine.
+    words = [name for name in columns if not pd.api.types.is_numeric_dtype(sample[name])]
+    steady = [name for name in words if sample[name].nunique() == 1]
+    if found or not steady:
+        return found
+    files = [FILE] if FILE in sample else []
+    beyond = cells.distinct([*steady, *files])
+    values = beyond.groupby(files or np.zeros(len(beyond))).nunique().max()
+    return [name for name in steady if values[name] > 1]
 
 
 def _refuse_mixed(
@@ -66,8 +105,9 @@ def _refuse_mixed(
 
 
 def _other_columns(table: pd.DataFrame, schema: Schema, asked_for: list[str]) -> list[str]:
-    of_tags = filter(None, (schema.tag_column, schema.value_column, schema.quality_column))
+    of_tags = filter(None, (schema.tag_column, schema.quality_column))
     taken = [*schema.role_columns, *asked_for, *of_tags, *schema.tag_details]
+    taken += value_columns(schema, columns_of(table))
     return [name for name in columns_of(table) if not names.find(name, taken)]
 
 

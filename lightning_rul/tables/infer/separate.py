@@ -1,5 +1,6 @@
 """Which columns of a separate table say where, when and what, and why none of its rows match."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
@@ -25,6 +26,7 @@ from lightning_rul.tables.values import YES, first_cell, is_dates, to_dates, to_
 
 MOST_ALARMS = 20  # kinds. The rarer ones are counted together.
 MOST_COMPONENTS = 50
+TIME_OF_FAILURE = r"(fail|break|fault|malf|occur).*(date|time|cycle|start)|of(fail|break)|failedat"
 KNOWN_BIRTHS = 0.5  # of the lives, from which the model goes by their ages
 
 
@@ -175,7 +177,12 @@ def _time_column(
         candidates = [name for name in usual if name in dates] or dates or usual
     else:
         candidates = [name for name in usual if name not in dates] or usual or dates
-    found = _named_in(given, columns) or _named_in([str(schema.time_column)], columns) or candidates
+    found = _named_in([str(schema.time_column)], columns) or candidates
+    if option == "failures":  # A plain "date" may be that of the booking.
+        own = [name for name in columns if re.search(TIME_OF_FAILURE, names.key(name))]
+        are_dated = any(name in dates for name in found)
+        found = list(dict.fromkeys([n for n in own if (n in dates) == are_dated] + found))
+    found = _named_in(given, columns) or found
     if len(found) == 1 or (option == "attributes" and not found):
         return next(iter(found), None)
     raise UserError(

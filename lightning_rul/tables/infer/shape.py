@@ -1,24 +1,20 @@
 """A table's shape: which columns place a row, and whether rows must be pivoted or reduced."""
 
-import re
 from dataclasses import replace
 
 import pandas as pd
 
 from lightning_rul.errors import require
 from lightning_rul.tables import names
-from lightning_rul.tables.grid import tidy
+from lightning_rul.tables.condition import comparisons_in
 from lightning_rul.tables.infer import bins, keys, mixed, tags
 from lightning_rul.tables.origins import lasting_name
+from lightning_rul.tables.quality import find_quality
 from lightning_rul.tables.resample import resampled
 from lightning_rul.tables.schema import FILE_DATE, FILE_NAME, ROW_ORDER, Schema
 from lightning_rul.tables.sources import SAMPLE_ROWS, Cells, columns_of, require_rows, unit_text
 from lightning_rul.tables.stream import Stream
-from lightning_rul.tables.tags import name_series, split_tags
-from lightning_rul.tables.values import to_categories
-
-GRADES = r"(good|bad|uncertain|questionable).*"
-OPC_GOOD = "192"
+from lightning_rul.tables.tags import name_series
 
 
 def read_shaped(cells: Cells, given: Schema, asked_for: list[str]) -> tuple[pd.DataFrame, Schema]:
@@ -54,7 +50,9 @@ def read_shaped(cells: Cells, given: Schema, asked_for: list[str]) -> tuple[pd.D
     series = name_series(stream)
     if schema.tag_column and not schema.resample:
         schema = replace(schema, resample=bins.for_tags(stream, series))
-    table = resampled(stream, series, schema.resample)
+    if schema.resample:
+        schema = replace(schema, resample_by=bins.for_trips(series, schema) | schema.resample_by)
+    table = resampled(stream, series, schema)
     for name in schema.resample_by:
         names.need(name, columns_of(table))
     return table, replace(schema, tags=table.attrs["tags"], day_first=stream.day_first)
@@ -69,12 +67,18 @@ def _with_tag_columns(
     if schema.tag_column == "" or not (is_told or _is_long(cells, sample, schema, asked_for)):
         return replace(schema, tag_column=None)
     tag = names.choose("tag", schema.tag_column, columns)
-    value = names.choose("value", schema.value_column, columns)
+    value = next(iter(names.usual("value", columns)), None)
+    if schema.value_column:
+        value = names.need(schema.value_column, columns)
     require(
         tag == FILE_NAME or (tag and value), "Give both --data.tag_column and --data.value_column."
     )
-    graded = (name for name in names.usual("quality", columns) if _holds_grades(sample[name]))
-    return replace(schema, tag_column=tag, value_column=value, quality_column=next(graded, None))
+    labels = [schema.failed_column, *(each.column for each in comparisons_in(schema.failed_when))]
+    others = [name for name in columns if not names.find(name, filter(None, labels))]
+    quality, good = find_quality(sample, others) if value else (None, None)
+    return replace(
+        schema, tag_column=tag, value_column=value, quality_column=quality, good_grade=good
+    )
 
 
 def _is_long(cells: Cells, sample: pd.DataFrame, schema: Schema, asked_for: list[str]) -> bool:
@@ -93,7 +97,9 @@ def _is_long(cells: Cells, sample: pd.DataFrame, schema: Schema, asked_for: list
     units = units or [name for name in names.usual("unit", columns) if names.key(name) != "unit"]
     units = [name for name in units or names.usual("unit", columns) if not sample[name].is_unique]
     pairs = cells.distinct([tag, *units[:1]])
-    return bool((pairs.groupby(units[0]).size().max() if units else len(pairs)) > 1)
+    if (pairs.groupby(units[0]).size().max() if units else len(pairs)) > 1:
+        return True
+    return not schema.unit_column and tags.name_units_and_sensors(pairs[tag].dropna())
 
 
 def _has_a_file_for_each_tag(cells: Cells, sample: pd.DataFrame, schema: Schema) -> bool:
@@ -110,8 +116,7 @@ def _has_a_file_for_each_tag(cells: Cells, sample: pd.DataFrame, schema: Schema)
     elif len(columns) != 2 or not names.usual("value", columns) or schema.unit_column:
         return False
     paths = pd.Series([lasting_name(file.name) for file in cells.listing.files])
-    pattern = tags.fleet_pattern(paths)
-    return pattern is not None and split_tags(paths, pattern)["sensor"].nunique() > 1
+    return tags.name_units_and_sensors(paths)
 
 
 def _files_share_no_reading(cells: Cells, schema: Schema) -> bool:
@@ -121,7 +126,7 @@ def _files_share_no_reading(cells: Cells, schema: Schema) -> bool:
         return False
     readings = []
     for part in by_header.values():
-        start = tidy(part.head, cells.name_of(min(part.files)))
+        start = cells.head(part)
         places = {name for role in ("time", "rul") for name in names.usual(role, part.names)}
         others = [name for name in start if not names.find(name, {*places, *schema.role_columns})]
         readings.append([name for name in others if _holds_fractions(start[name])])
@@ -133,9 +138,3 @@ def _holds_fractions(column: pd.Series) -> bool:
     """Whether it has many numbers that are not whole, as readings do."""
     is_float = pd.api.types.is_float_dtype(column)
     return bool(is_float and column[column % 1 > 0].nunique() > len(column) ** 0.5)
-
-
-def _holds_grades(column: pd.Series) -> bool:
-    words = to_categories(column).dropna().unique()
-    are_grades = len(words) > 0 and all(re.fullmatch(GRADES, word) for word in words)
-    return are_grades or OPC_GOOD in words

@@ -86,7 +86,7 @@ def _describe_shape(schema: Schema) -> str:
 
 
 def _describe_unit(schema: Schema, is_folder: bool) -> str:
-    parts = schema.unit_columns + ["from the tag"] * ("(?P<unit>" in (schema.tag_pattern or ""))
+    parts = schema.unit_columns + ["from the tag"] * schema.has_units_in_tags
     without_column = "one for each file" if is_folder else "a new one where time starts again"
     return " and ".join(parts) or without_column
 

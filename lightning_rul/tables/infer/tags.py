@@ -9,6 +9,7 @@ from lightning_rul.tables import names
 from lightning_rul.tables.origins import lasting_name
 from lightning_rul.tables.schema import Schema
 from lightning_rul.tables.sources import FILE, UNIT, Cells, columns_of
+from lightning_rul.tables.stream import value_columns
 from lightning_rul.tables.tags import split_tags
 from lightning_rul.tables.values import to_text
 
@@ -30,7 +31,8 @@ def with_details_and_pattern(
 ) -> Schema:
     """`schema` with the columns that follow from the tag, and with the unit if that is in it."""
     tag = str(schema.tag_column)
-    placing = {schema.time_column, tag, schema.value_column, schema.quality_column}
+    values = value_columns(schema, columns_of(sample))
+    placing = {schema.time_column, tag, *values, schema.quality_column}
     labels = {names.find(name, sample.columns) for name in given.role_columns}
     keys = [tag, *schema.unit_columns, *([FILE] if FILE in sample else [])]
     others = [name for name in columns_of(sample) if name not in {*placing, *labels, *keys}]
@@ -48,12 +50,19 @@ def with_details_and_pattern(
     if pattern is None and all(_follows(found, name, [tag]) for name in owners):
         pattern = fleet_pattern(found[tag])
     split = split_tags(found[tag], pattern or "(?P<sensor>.*)")
+    # A column called "id" may well number the tags, and one called "unit" hold °C and bar.
+    are_tag_numbers = (
+        bool(pattern)
+        and split["sensor"].nunique() > 1
+        and _follows(found, tag, schema.unit_columns)
+    )
     found[tag] = split["sensor"]
-    # A column called "unit" may well hold °C and bar.
     measures = [
         name
         for name in schema.unit_columns
-        if not given.unit_column and found[name].nunique() > 1 and _follows(found, name, [tag])
+        if not given.unit_column
+        and found[name].nunique() > 1
+        and (are_tag_numbers or _follows(found, name, [tag]))
     ]
     if pattern and schema.unit_columns and not (measures or schema.tag_pattern):
         pattern = pattern.replace("?P<unit>", "?:")
@@ -61,6 +70,8 @@ def with_details_and_pattern(
         found[UNIT] = split["unit"]
         owners = [UNIT]
     details = [name for name in steady if not _follows(found, name, owners)]
+    grades = names.usual("quality", others) if schema.quality_column else []
+    details += [name for name in grades if "status" not in names.key(name)]
     return replace(
         schema,
         unit_column=None if measures else schema.unit_column,
@@ -84,6 +95,12 @@ def fleet_pattern(tags: pd.Series) -> str | None:
     return min(
         fitting, key=lambda each: split_tags(tags, each)["sensor"].nunique() < 2, default=None
     )
+
+
+def name_units_and_sensors(tags: pd.Series) -> bool:
+    """Whether the `tags` are of several units, which share several sensors."""
+    pattern = fleet_pattern(tags)
+    return pattern is not None and split_tags(tags, pattern)["sensor"].nunique() > 1
 
 
 def _makes_a_fleet(tags: pd.Series, pattern: str) -> bool:

@@ -6,9 +6,16 @@ import numpy as np
 import pandas as pd
 
 from lightning_rul.errors import require
+from lightning_rul.tables.origins import date_in
 from lightning_rul.tables.schema import SECONDS, Schema, TimeUnit
-from lightning_rul.tables.timeline import Timeline, is_row_order, seconds_since_first
-from lightning_rul.tables.values import is_dates, to_dates, to_numbers
+from lightning_rul.tables.sources import FILE, columns_of
+from lightning_rul.tables.timeline import (
+    Timeline,
+    first_and_last,
+    is_row_order,
+    seconds_since_first,
+)
+from lightning_rul.tables.values import is_dates, to_dates, to_numbers, to_text
 
 DAY = SECONDS["days"]
 HOUR = SECONDS["hours"]
@@ -75,6 +82,27 @@ def is_age(timeline: Timeline, schema: Schema) -> bool:
         "or false if it is a calendar that all share.",
     )
     return bool(share_near_0 >= 0.75)
+
+
+def refuse_times_of_day(timeline: Timeline, schema: Schema) -> None:
+    """Refuse a number that runs through each day, beside dates. Each day would be a life."""
+    first, last = first_and_last(timeline.starts)
+    if schema.time_unit or not timeline.time_column or len(first) < 3:
+        return
+    table = timeline.table
+    day = next((each for each in (24, 24 * 60, DAY) if timeline.time.max() <= each), np.inf)
+    if (timeline.time[last] >= day * 23 / 24).mean() <= 0.5:
+        return
+    has_dated_files = FILE in table and all(map(date_in, table[FILE].unique()))
+    dates = [name for name in columns_of(table) if is_dates(table[name])]
+    ends = timeline.rows[np.stack([first, last])]
+    is_one_day = (np.equal(*to_text(table[name]).to_numpy()[ends]).all() for name in dates)
+    require(
+        not (has_dated_files or any(is_one_day)),
+        f"The column {schema.time_column} seems to be the time of day, so each day would be a "
+        "life. Write it like 14:30:00 in a column called time, which is joined to the date, and "
+        "give no --data.time_column. If it is each unit's age, give --data.time_is_age true.",
+    )
 
 
 def _unit_of_dates(dates: pd.Series) -> TimeUnit:
