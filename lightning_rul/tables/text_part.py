@@ -28,6 +28,7 @@ from lightning_rul.tables.text_layout import (
 from lightning_rul.tables.values import MISSING
 
 BLOCK_CHARACTERS = 1_000_000
+NO_CELL = "\n"  # as the text of a NULL. It leaves NULL for the cells that a short row lacks.
 TRIAL_CELLS = 100  # on which a type is tried first, because Arrow is slow to fail
 
 
@@ -45,13 +46,23 @@ class TextPart(Part):
         )
         self.files = {number: file}
         self._has_quotes = False
+        self._is_sound = False
 
     @cached_property
     def names(self) -> list[str]:
         return clean_names(list(self.layout.names), self.files[min(self.files)])
 
     def frame(self, text_columns: TextColumns, rows: int | None) -> pd.DataFrame:
-        cells = (self.relation().limit(rows) if rows else self.relation()).to_arrow_table()
+        import duckdb
+
+        found = self.numbered(self._read(self._copies, empty=NO_CELL))
+        try:
+            cells = (found.limit(rows) if rows else found).to_arrow_table()
+        except duckdb.InvalidInputException:
+            self._check()
+            raise
+        if cells[f"c{self._width - 1}"].null_count:
+            self._check()
         as_typed = text_columns(self.names)
         columns = {
             name: _trimmed(column) if name in as_typed else _typed(column, self.decimal)
@@ -60,24 +71,31 @@ class TextPart(Part):
         return pa.table(columns).to_pandas().set_axis(cells["file"].to_numpy())
 
     def relation(self) -> Relation:
-        return self.numbered(self._read(self._checked_copies, empty=""))
+        self._check()
+        return self.numbered(self._read(self._copies, empty=""))
 
     @cached_property
-    def _checked_copies(self) -> list[str]:
+    def _copies(self) -> list[str]:
+        return [self._copy(file) for file in self.files.values()]
+
+    def _check(self) -> None:
+        """Refuse a file with damaged or short rows. This reads all the files, once."""
         import duckdb
 
-        copies = [self._copy(file) for file in self.files.values()]
         with suppress(duckdb.InvalidInputException):
-            if not self._has_short_rows(copies):
-                return copies
-        for file, copy in zip(self.files.values(), copies, strict=True):  # to name the one at fault
+            self._is_sound = self._is_sound or not self._has_short_rows(self._copies)
+        if self._is_sound:
+            return
+        for file, copy in zip(
+            self.files.values(), self._copies, strict=True
+        ):  # to name the one at fault
             try:
                 if self._has_short_rows([copy]):
                     self._refuse_short_rows(file, copy)
             except duckdb.InvalidInputException as error:
                 cause = " ".join(str(error).splitlines()[:3])
                 raise UserError(f"{file} cannot be read as a table. {cause}") from error
-        return copies
+        self._is_sound = True
 
     def _copy(self, file: File) -> str:
         path = self.engine.new_path()
@@ -121,13 +139,13 @@ class TextPart(Part):
         return rows.filter(f"c{self._width - 1} IS NULL AND c1 <> ''")
 
     def _has_short_rows(self, copies: list[str]) -> bool:
-        return self._short(self._read(copies, empty="\n")).limit(1).fetchall() != []
+        return self._short(self._read(copies, empty=NO_CELL)).limit(1).fetchall() != []
 
     def _refuse_short_rows(self, file: File, copy: str) -> None:
         """Such a row cannot show which cells it lacks, unless the last are mostly empty anyway."""
         columns = [f"c{index}" for index in range(self._width)]
         cells = " + ".join(f"({name} IS NOT NULL)::INT" for name in columns)
-        rows = self._read([copy], empty="\n").project(
+        rows = self._read([copy], empty=NO_CELL).project(
             f"*, row_number() OVER () AS row, {cells} AS n"
         )
         shares = ", ".join(f"avg(coalesce(trim({name}) <> '', false)::INT)" for name in columns)
@@ -156,6 +174,8 @@ def _trimmed(text: pa.ChunkedArray, missing: list[str] | None = None) -> pa.Chun
 
 def _typed(text: pa.ChunkedArray, decimal: str | None) -> pa.ChunkedArray:
     """A column as numbers or flags if all its cells are such, and else as text."""
+    if compute.any(is_empty := compute.equal(text, "")).as_py():
+        text = compute.if_else(is_empty, None, text)
     if decimal != "," and (plain := _cast(text)) is not None:
         return plain
     text = _trimmed(text, MISSING)

@@ -20,6 +20,7 @@ from lightning_rul.tables.timeline import Timeline, first_and_last
 from lightning_rul.tables.values import NO, YES, to_categories, to_flags
 
 FEW_STATES = 12
+HEALTH_CLASSES = 3
 MANY_CROSSINGS = 5  # of a limit by one unit
 
 
@@ -95,9 +96,11 @@ def _asks_for_a_state(comparison: Comparison, column: pd.Series, table: pd.DataF
         return True
     if column.nunique() > FEW_STATES:
         return False
-    within_limit = column[comparison.truth(table) == 0]
+    readings = comparison.readings(table)
+    within_limit = set(readings[comparison.truth(table) == 0])
+    is_flag = set(readings) <= {0, 1} or within_limit == {0}
     has_codes = re.search("code|status|state|alarm|error|fault|trip", names.key(comparison.column))
-    return not comparison.is_limit or within_limit.nunique() == 1 or bool(has_codes)
+    return bool(is_flag or has_codes or not comparison.is_limit)
 
 
 def with_rul_shape(schema: Schema, timeline: Timeline) -> Schema:
@@ -113,7 +116,7 @@ def with_rul_shape(schema: Schema, timeline: Timeline) -> Schema:
             return _with_one_value_a_unit(schema, timeline, rul.to_numpy())
         # A few classes of health are no countdown.
         usual, longest = stays_of(rul.to_numpy(), timeline.starts)
-        is_rounded = longest <= usual + 1
+        is_rounded = longest <= usual + 1 and rul.nunique() > HEALTH_CLASSES
         if rul.nunique() <= FEW_STATES and (rul.diff() == 0).mean() > 0.5 and not is_rounded:
             raise
         on_own_scale = replace(schema, rul_shape="own scale")
