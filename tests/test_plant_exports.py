@@ -84,7 +84,17 @@ def test_each_historians_bad_readings_are_missing(column, good, bad):
     ("name", "pieces"),
     [
         ("t", {"date": "%Y-%m-%d", "hour": "%H"}),
-        ("t", {"year": "%Y", "month": "%m", "day": "%d", "hour": "%H", "minute": "%M"}),
+        (
+            "t",
+            {
+                "year": "%Y",
+                "month": "%m",
+                "day": "%d",
+                "hour": "%H",
+                "minute": "%M",
+                "second": "%S",
+            },
+        ),
         ("date=%Y-%m-%d/part-00000", {"hour": "%H"}),
         ("year=%Y/month=%m/day=%d/part-00000", {"time": "%H:%M"}),
         ("%Y-%m-%d", {"time": "%H:%M:%S"}),
@@ -96,6 +106,80 @@ def test_a_moment_may_come_in_pieces(name, pieces, resample):
     for file, rows in table.groupby(time.strftime(name)):
         save(rows, f"in/{file}.csv")
     assert_same_lives(read("in", resample=resample), read(HOURLY))
+
+
+@pytest.mark.parametrize(
+    ("column", "grades"),
+    [("status", ["Good", "Warning"]), ("quality", ["Good", "OK"]), ("quality", ["L", "H"])],
+)
+def test_a_grade_that_is_not_bad_costs_no_reading(column, grades):
+    long = melted(HOURLY)
+    long[column] = np.where(long["pump"] == "P1", *grades[::-1])
+    assert_same_lives(read(long, sensors=["temp", "vib"], settings=[]), read(HOURLY))
+
+
+def test_a_column_called_value_comes_before_its_rounded_copy():
+    long = melted(HOURLY)
+    long.insert(0, "int_value", long["value"].round())
+    assert_same_lives(read(long), read(HOURLY))
+
+
+def test_an_hour_beside_whole_moments_stays_a_feature_at_midnight_too():
+    table = HOURLY.assign(hour=HOURLY["time"].dt.hour).rename(columns={"time": "datetime"})
+    save(table, "t.csv")
+    options = "--data.run_to_failure true --data.time_column datetime --data.sensors [vib,hour]"
+    run(f"fit --config fleet.yaml --data.table t.csv {options} {SMALL}")
+    assert len(Predictor.load("runs").predict(table[table["hour"] == 0])) == len(LENGTHS)
+
+
+def test_a_quote_that_is_never_closed_is_refused_and_an_inch_mark_is_not():
+    lines = PUMPS.assign(remark="").to_csv(index=False).splitlines()
+    for remark, file in {'"see': "open.csv", '3" pipe': "inch.csv"}.items():
+        Path(file).write_text("\n".join([*lines[:70], lines[70] + remark, *lines[71:], ""]))
+    assert_same_lives(read("inch.csv", sensors=["temp", "vib"]), read(PUMPS))
+    with pytest.raises(UserError, match=r"Line 71 of .* never closed"):
+        read("open.csv").summary()
+
+
+def test_one_machines_shifts_can_be_named_as_settings():
+    log = PUMPS.drop(columns="pump").assign(
+        time=pd.date_range(START, periods=len(PUMPS)),
+        shift=np.where(PUMPS.index % 2, "day", "night"),
+        failed=IS_LAST,
+    )
+    save(log, "t.csv")
+    _, data = following_the_advice("t.csv", failed_column="failed")
+    assert [end + 1 for _, end, _ in outcomes(data)] == list(LENGTHS.values())
+
+
+def test_names_that_differ_in_a_sign_stay_apart():
+    signed = PUMPS.replace({"P1": "-10C", "P2": "10C", "P3": "A+", "P4": "A-"})
+    for number, (_, rows) in enumerate(signed.groupby("pump")):
+        save(rows, f"in/run{number}.csv")
+    assert_same_lives(read("in"), read(signed))
+
+
+def test_one_machines_files_of_sensors_are_one_unit():
+    for pump, rows in PUMPS.groupby("pump"):
+        for sensor in ("vib", "temp"):
+            save(rows[["time", sensor]], f"in/{pump}/{sensor}.csv")
+    run(f"fit --config fleet.yaml --data.table in --data.run_to_failure true {SMALL}")
+    assert Predictor.load("runs").predict("in/P2")["unit"].tolist() == ["P2"]
+
+
+def test_a_rul_of_zeros_changes_no_prediction():
+    save(AGED.assign(rul=AGED["pump"].map(LENGTHS) - AGED["cycle"]), "t.csv")
+    run(f"fit --config fleet.yaml --data.table t.csv {SMALL}")
+    predictor = Predictor.load("runs")
+    for rows in (AGED, AGED[AGED["cycle"] <= 3]):
+        pd.testing.assert_frame_equal(
+            predictor.predict(rows.assign(rul=0)), predictor.predict(rows)
+        )
+
+
+def test_a_failure_in_the_afternoon_is_no_preventive_maintenance():
+    failures = FAILURES.assign(shift=["AM", "PM"] * 2)
+    assert_same_lives(FleetDataModule(PUMPS, failures=failures), read(PUMPS))
 
 
 def test_seconds_of_the_day_make_no_life_of_each_day():

@@ -27,10 +27,6 @@ class Countdowns(NamedTuple):
 def read_countdowns(timeline: Timeline, schema: Schema, starts: np.ndarray) -> Countdowns:
     """Split the records that `starts` [N] marks, by the schema's RUL column and its shape."""
     rul = read_rul(timeline, schema)
-    if schema.rul_shape != "at the end":
-        # A record that has 0 throughout counts down to nothing: the 0 stands for "not known".
-        zeros = pd.Series(rul == 0).groupby(starts.cumsum())
-        rul = np.where(zeros.transform("all") & (zeros.transform("size") > FEW_ROWS), np.nan, rul)
     if schema.rul_shape == "own scale":
         return _on_its_own_scale(timeline, str(schema.rul_column), rul, starts)
     if schema.rul_shape == "negative":
@@ -43,11 +39,20 @@ def read_countdowns(timeline: Timeline, schema: Schema, starts: np.ndarray) -> C
 
 
 def read_rul(timeline: Timeline, schema: Schema) -> np.ndarray:
-    """[N] The numbers in the RUL column. Durations count in the unit of time."""
+    """[N] The numbers in the RUL column, or NaN. Durations count in the unit of time."""
     column = timeline.table[schema.rul_column]
     if pd.api.types.is_timedelta64_dtype(column) and schema.time_unit:
-        return column.dt.total_seconds().to_numpy(float)[timeline.rows] / SECONDS[schema.time_unit]
-    return timeline.numbers(str(schema.rul_column))
+        rul = column.dt.total_seconds().to_numpy(float)[timeline.rows] / SECONDS[schema.time_unit]
+    else:
+        rul = timeline.numbers(str(schema.rul_column))
+    if schema.rul_shape == "at the end":
+        return rul
+    # A record that has 0 throughout counts down to nothing: the 0 stands for "not known".
+    first, last = first_and_last(timeline.starts)
+    is_unknown = np.logical_and.reduceat(rul == 0, first)
+    if not is_unknown.all():
+        is_unknown &= last - first >= FEW_ROWS
+    return np.where(np.repeat(is_unknown, last - first + 1), np.nan, rul)
 
 
 def stays_of(rul: np.ndarray, starts: np.ndarray) -> tuple[float, int]:
@@ -60,7 +65,9 @@ def stays_of(rul: np.ndarray, starts: np.ndarray) -> tuple[float, int]:
 
 def _in_time(timeline: Timeline, schema: Schema, rul: np.ndarray, starts: np.ndarray) -> Countdowns:
     """Time + RUL is the time of failure, on every row of a life that is not at the column's cap."""
-    require(not np.isnan(rul).all(), f"The RUL column {schema.rul_column} holds no numbers.")
+    require(
+        not np.isnan(rul).all(), f"The RUL column {schema.rul_column} holds no numbers, or only 0."
+    )
     time = timeline.time
     step = np.diff(time)
     highest = np.nanmax(rul)

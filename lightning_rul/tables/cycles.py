@@ -10,7 +10,7 @@ from lightning_rul.tables.sources import UNIT
 from lightning_rul.tables.values import to_numbers
 
 SHORT = 0.9  # of the readings in the cycle before
-SUDDEN = 0.02  # of a total, by which it falls more than twice as fast as before
+SUDDEN = 0.05  # of a total, by which it falls more than twice as fast as before
 
 
 def without_open_cycles(table: pd.DataFrame, readings: np.ndarray, schema: Schema) -> pd.DataFrame:

@@ -9,13 +9,9 @@ from lightning_rul.tables.values import first_cell, is_dates
 
 TIME_OF_DAY = r"\d\d?:\d\d(:\d\d([.,]\d+)?)?( ?[AP]M)?"
 PADDING = r"[ T]00:00:00$|\.0$"  # as a spreadsheet's dates and whole numbers have it
-RANGES = {
-    "year": (1900, 2200),
-    "month": (1, 12),
-    "day": (1, 31),
-    "hour": (0, 23),
-    "minute": (0, 59),
-}
+# The numbers that a moment may be split into, and what goes before each.
+MARKS = {"year": "", "month": "-", "day": "-", "hour": " ", "minute": ":", "second": ":"}
+DATE = "date"  # the name of a moment that has no column of dates
 
 
 class Piece(NamedTuple):
@@ -26,51 +22,51 @@ class Piece(NamedTuple):
     after: str = ""
 
 
-def may_have_pieces(columns: list[str]) -> bool:
+def may_have_pieces(columns: list[str], parts: list[str]) -> bool:
     """Whether the names alone leave it possible that `split_moments` finds any."""
-    stems = set(map(names.stem, columns))
-    has_clock = any("time" in stem for stem in stems) or "hour" in stems
-    return "month" in stems or (has_clock and any("date" in stem for stem in stems))
+    stems = list(map(names.stem, columns))
+    return bool(parts) or all(any(word in stem for stem in stems) for word in ("date", "time"))
 
 
-def split_moments(sample: pd.DataFrame, time_column: str | None) -> dict[str, list[Piece]]:
+def split_moments(sample: pd.DataFrame, parts: list[str]) -> dict[str, list[Piece]]:
     """The pieces of each moment, by the name that the whole of it gets.
 
-    Beside a `time_column` that is no date, numbers such as the month stay columns of their own.
+    A date and a time of day show themselves. Numbers are pieces only if they are among the
+    `parts`, which are keys of `MARKS`.
     """
-    if not may_have_pieces(sample.columns.tolist()):
+    if not may_have_pieces(sample.columns.tolist(), parts):
         return {}
     by_stem = {names.stem(name): name for name in sample.columns}
-    is_wanted = time_column is None or "date" in names.stem(time_column)
-    stems = [stem for stem in RANGES if stem in by_stem and is_wanted]
-    counts = {stem: by_stem[stem] for stem in stems if _counts(sample[by_stem[stem]], stem)}
-    dated = [name for name in sample.columns if is_dates(sample[name])]
-    days = {name: [Piece(name)] for name in dated if "date" in names.stem(name)}
-    if {"year", "month", "day"} <= set(counts) and not dated and "date" not in by_stem:
-        days["date"] = [
-            Piece(counts["year"], after="-"),
-            Piece(counts["month"], after="-"),
-            Piece(counts["day"]),
-        ]
-
-    moments = {}
-    for name, day in days.items():
+    numbers = [Piece(by_stem[part], MARKS[part]) for part in parts if part in by_stem]
+    if len(numbers) < len(parts):
+        numbers = []
+    elif parts[-1:] == ["hour"]:
+        numbers[-1] = numbers[-1]._replace(after=":00")
+    if numbers and "year" in parts:
+        moments = {DATE: numbers}
+    else:
+        moments = {name: [Piece(name)] for name in date_columns(sample)}
+        if len(moments) == 1:
+            moments = {name: day + numbers for name, day in moments.items()}
+    for name, pieces in moments.items():
         alike = by_stem.get(names.stem(name).replace("date", "time"))
-        times = [alike, by_stem.get("time")] if len(days) == 1 else [alike]
+        times = [alike, by_stem.get("time")] if len(moments) == 1 else [alike]
         time = next((each for each in times if each and holds_times_of_day(sample[each])), None)
-        if time:
-            moments[name] = [*day, Piece(time, before=" ")]
-        elif "hour" in counts and len(days) == 1 and _holds_whole_days(sample[day[0].column]):
-            minute = [Piece(counts["minute"], before=":")] if "minute" in counts else []
-            moments[name] = [*day, Piece(counts["hour"], " ", "" if minute else ":00"), *minute]
-        elif len(day) > 1:
-            moments[name] = day
-    return moments
+        if time and "hour" not in parts:
+            pieces.append(Piece(time, before=" "))
+    return {name: pieces for name, pieces in moments.items() if len(pieces) > 1}
 
 
-def with_whole_moments(table: pd.DataFrame, time_column: str | None) -> pd.DataFrame:
+def date_columns(sample: pd.DataFrame) -> list[str]:
+    """Those that hold dates, and are called so."""
+    return [
+        name for name in sample.columns if "date" in names.stem(name) and is_dates(sample[name])
+    ]
+
+
+def with_whole_moments(table: pd.DataFrame, parts: list[str]) -> pd.DataFrame:
     """`table` with one column in place of the pieces of each moment."""
-    for name, pieces in split_moments(table, time_column).items():
+    for name, pieces in split_moments(table, parts).items():
         moment = pd.Series("", table.index, "string")
         for column, before, after in pieces:
             cells = table[column].astype("string").str.replace(PADDING, "", regex=True)
@@ -92,13 +88,3 @@ def joined_in_sql(pieces: list[Piece]) -> str:
 def holds_times_of_day(column: pd.Series) -> bool:
     """Whether its cells are like 14:30."""
     return bool(pd.Series([first_cell(column)]).str.fullmatch(TIME_OF_DAY)[0])
-
-
-def _counts(column: pd.Series, stem: str) -> bool:
-    numbers = pd.to_numeric(pd.Series(column.dropna().unique(), dtype=object), errors="coerce")
-    return bool(len(numbers) and (numbers.between(*RANGES[stem]) & (numbers % 1 == 0)).all())
-
-
-def _holds_whole_days(column: pd.Series) -> bool:
-    start = column.iloc[:100].astype("string").str.replace(PADDING, "", regex=True)
-    return not start.str.contains(":").any()

@@ -11,6 +11,7 @@ MACHINES = (
     "unit|engine|machine|asset|device|equipment|serial|battery|cell|pump|motor|bearing|turbine"
     "|vehicle|case"
 )
+SPANS = "t|time|date|age|interval|h|hrs?|hours?|min|sec|d|days?|cycles?|km"
 USUAL = {
     "unit": rf"id|({MACHINES})(id|no|nr|num|number|name)?",
     "time": r"(time(in)?|operating|run(ning)?)?(cycle|hour|day)s?(index|no|number|count)?"
@@ -22,8 +23,8 @@ USUAL = {
     r"|(is|still)(alive|inservice)|alive|survived|stillrunning",
     # Some data sets mark the failures under such a name, and others the units that still run.
     "censoring": r"cens|censor(ing)?(flag|indicator|status)?",
-    "start": r".*(start|begin|from|entry).*|t0|time1",
-    "stop": r".*(stop|end|until|exit).*|t?to(time|date|age|h|hours?|cycles?|days?)?|t1|time2",
+    "start": rf"({SPANS})?(start|begin|from|entry)({SPANS})?|t0|time1",
+    "stop": rf"({SPANS})?(stop|end|to|until|exit)({SPANS})?|t1|time2",
     "place": r"(site|plant|line|station|location|area|farm|park|facility|factory|customer|fleet"
     r"|vessel|ship|building)(id|no|nr|name)?",
     "tag": r"(tag|sensor|signal|variable|parameter|metric|channel|measurement|point|item)"

@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from lightning_rul.tables.files import without_endings
-from lightning_rul.tables.schema import Schema
+from lightning_rul.tables.schema import FILE_NAME, Schema
 
 # How Spark, Hive and Arrow name the parts of one table, whose rows may lie anywhere.
 PART = r"part-\d{5}.*|[0-9a-f]{32}-\d+\..*|\d{6}_\d+(\..*)?"
@@ -42,15 +42,17 @@ def origins_of(
     tables = {file: table_of(file) for file in files}
     rows = rows.assign(table=rows["file"].map(tables))
     undated = {file: without_dates(table) for file, table in tables.items()}
-    folders = {file: str(PurePosixPath(name).parent) for file, name in undated.items()}
+    folders = {file: name.rpartition("/")[0] for file, name in undated.items()}
+    if schema.tag_column == FILE_NAME and not has_names:  # each is called after its sensors
+        return folders
     own_names = [PurePosixPath(name).name for name in set(undated.values())]
     # Files that are named after machines do not come again in each folder.
-    are_of_times = "." not in folders.values() and len(set(own_names)) < len(own_names)
+    are_of_times = all(folders.values()) and len(set(own_names)) < len(own_names)
     # One machine alone cannot have run to failure often enough.
     has_several = len(set(undated.values())) > 1
     are_runs = schema.dates_name_units or (schema.run_to_failure and not has_several)
     candidates = [undated] if has_names or not are_runs else []
-    if are_of_times or (has_names and "." not in folders.values()):
+    if are_of_times or (has_names and all(folders.values())):
         candidates.insert(0, folders)
     if has_names:
         candidates.insert(0, dict.fromkeys(tables, ""))

@@ -5,29 +5,32 @@ import pandas as pd
 from lightning_rul.tables import names
 from lightning_rul.tables.values import to_categories
 
-# In words, or as the codes of OPC from 64 to 255.
-USABLE = r"(good|uncertain|questionable).*|6[4-9]|[7-9]\d|1\d\d|2[0-4]\d|25[0-5]"
-GOOD = r"good.*|192"
-MOST_GRADES = 12
+GRADES = r"(good|bad|uncertain|questionable).*"
+GOOD = r"good.*|ok|true|192"  # 192 is OPC's
+BAD = r"bad.*|false|.*(fail|error|fault|timeout|invalid|not connected|out of service).*"
+OPC_USABLE = (64, 255)
+NEARLY_ALL = 0.9
 
 
-def find_quality(sample: pd.DataFrame, columns: list[str]) -> tuple[str | None, str | None]:
-    """The one of `columns` with grades, and its usual grade if that is a code of its own."""
-    grades = {
-        name: to_categories(sample[name]).dropna() for name in names.usual("quality", columns)
-    }
-    for name, cells in grades.items():
-        if pd.Series(cells.unique(), dtype="string").str.fullmatch(GOOD).any():
+def find_quality(sample: pd.DataFrame, columns: list[str]) -> tuple[str | None, int | None]:
+    """The one of `columns` with grades, and the code of good readings if that is not OPC's."""
+    found: list[tuple[str, int | None]] = []
+    for name in names.usual("quality", columns):
+        shares = to_categories(sample[name]).value_counts(normalize=True)
+        words = shares.index.astype("string")
+        if "status" in names.key(name):  # which may just as well be the machine's
+            if len(words) and (words.str.fullmatch(GRADES).all() or "192" in words):
+                return name, None
+        elif words.str.fullmatch(GOOD).any():
             return name, None
-    for name, cells in grades.items():
-        # A status may just as well be the machine's.
-        if "status" not in names.key(name) and 0 < cells.nunique() <= MOST_GRADES:
-            return name, cells.mode()[0]
-    return None, None
+        else:
+            found += [(name, code) for code in (0, 1) if shares.get(str(code), 0) > NEARLY_ALL]
+    return found[0] if found else (None, None)
 
 
-def is_usable_in_sql(cell: str, good_grade: str) -> str:
-    """Whether the grade in `cell` is empty, `USABLE`, or the one in the table `good_grade`."""
-    grade = rf"regexp_replace(lower(trim({cell}::VARCHAR)), '\.0$', '')"
-    is_good = f"regexp_full_match({grade}, '{USABLE}|') OR {grade} IN (FROM {good_grade})"
-    return f"({cell} IS NULL OR {is_good})"
+def is_bad_in_sql(cell: str, good_code: int | None) -> str:
+    """Whether the grade in `cell` rules a reading out. An unknown word does not."""
+    word = f"lower(trim({cell}::VARCHAR))"
+    code = f"try_cast({word} AS DOUBLE)"
+    low, high = OPC_USABLE if good_code is None else (int(good_code),) * 2
+    return f"regexp_full_match({word}, '{BAD}') OR {code} NOT BETWEEN {low} AND {high}"

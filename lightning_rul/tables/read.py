@@ -59,6 +59,8 @@ class Records:
             if found:
                 examples = ", ".join(found[:3]) + (", ..." if found[3:] else "")
                 lines.append(f"{len(found):,} {what}: {examples}")
+        if count := attrs.get("open_cycles"):
+            lines.append(f"{count:,} last cycles seem to be still running, and are left out")
         return lines
 
     def all_run_to_failure(self) -> "Records":

@@ -50,6 +50,7 @@ def resampled(stream: Stream, series: pd.DataFrame, schema: Schema) -> pd.DataFr
         _refuse_two_values(bins, units.tolist(), columns, stream)
     table, readings = _pivoted(bins, columns, stream)
     table = without_open_cycles(table, readings, schema)
+    open_cycles = len(readings) - len(table)
 
     of_tags = set(series["column"][series["field"] == TAGGED])
     states = [name for name in of_tags if _is_state(table[name], schema)]
@@ -62,6 +63,7 @@ def resampled(stream: Stream, series: pd.DataFrame, schema: Schema) -> pd.DataFr
     table.attrs = stream.cells.remarks | {
         "tags": sorted(of_tags),
         "unused_tags": unused,
+        "open_cycles": open_cycles,
         "a_time": first_cell(stream.times),
     }
     return table

@@ -40,6 +40,7 @@ class Schema:
     time_is_age: bool | None = None
     time_unit: TimeUnit | None = None  # of dates and durations; None for plain numbers
     day_first: bool | None = None
+    time_parts: list[str] = field(default_factory=list)  # like "hour", that join a date
     dates_name_units: bool | None = None  # in the paths of a folder without a unit column
     start_column: str | None = None  # of a row's interval, which ends at its time
 
@@ -47,7 +48,7 @@ class Schema:
     tag_column: str | None = None
     value_column: str | None = None
     quality_column: str | None = None
-    good_grade: str | None = None  # in that column, if it is none that all historians know
+    good_code: int | None = None  # in that column, if it is not OPC's
     tag_details: list[str] = field(default_factory=list)  # the columns that describe the tag
     tag_pattern: str | None = None  # finds the groups `unit` and `sensor` in a tag
     tags: list[str] = field(default_factory=list)  # the columns that the tags gave in training

@@ -3,7 +3,7 @@
 import zipfile
 from collections.abc import Collection, Hashable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path, PurePosixPath
 from typing import Any, TypeAlias
@@ -51,9 +51,7 @@ class Cells:
     parts: list[Part]
     listing: Listing
     label: str  # for messages
-    # Either may stand for what the files are called, as `FILE_DATE` and `FILE_NAME` do.
-    time_column: str | None = None
-    tag_column: str | None = None
+    schema: Schema = field(default_factory=Schema)  # for the columns that it makes of others
 
     @cached_property
     def of_files(self) -> pd.DataFrame:
@@ -65,14 +63,14 @@ class Cells:
             table = table[[name for name in table if not names.find(name, self.parts[0].names)]]
             table[FILE] = pd.Categorical([str(file.name) for file in files])
         for name, read in {FILE_DATE: date_in, FILE_NAME: tag_in}.items():
-            is_wanted = name in (self.time_column, self.tag_column)
+            is_wanted = name in (self.schema.time_column, self.schema.tag_column)
             if files and is_wanted and not names.find(name, self.parts[0].names):
                 table[name] = [read(str(file.name)) for file in files]
         return table
 
     def for_schema(self, schema: Schema) -> "Cells":
-        """These cells, with the columns that `schema` takes from the names of the files."""
-        return replace(self, time_column=schema.time_column, tag_column=schema.tag_column)
+        """These cells, with the columns that `schema` takes from files' names or joins."""
+        return replace(self, schema=schema)
 
     @property
     def name(self) -> str:
@@ -90,16 +88,13 @@ class Cells:
     @property
     def remarks(self) -> dict[Hashable, Any]:
         """The `attrs` of every table that is made from these cells."""
-        partitions = columns_of(self.of_files)
-        if "year" in partitions and not names.find("date", self.parts[0].names):
-            partitions.append("date")  # which the year becomes, with a month and a day
         return {
             "name": self.name,
             "label": self.label,
             "is_folder": self.listing.is_folder,
             "decimal": self.decimal,
             "skipped": self.listing.skipped,
-            "partitions": partitions,
+            "partitions": columns_of(self.of_files),
         }
 
     def relation(self, part: Part) -> tuple[Relation, dict[str, str]]:
@@ -115,8 +110,8 @@ class Cells:
                 files=files.reset_index(names="file"),
             )
         columns |= added
-        if may_have_pieces(list(columns)):
-            moments = split_moments(self._with_files(self.head(part)), self.time_column)
+        if may_have_pieces(list(columns), self.schema.time_parts):
+            moments = split_moments(self._with_files(self.head(part)), self.schema.time_parts)
             for index, (name, pieces) in enumerate(moments.items()):
                 in_engine = [each._replace(column=columns.pop(each.column)) for each in pieces]
                 columns[name] = f"m{index}"
@@ -156,7 +151,7 @@ class Cells:
             if rows and sum(map(len, tables)) >= rows:
                 break
             table = tidy(part.frame(text_columns, rows), self.name_of(min(part.files)), least_cells)
-            table = with_whole_moments(self._with_files(table), self.time_column)
+            table = with_whole_moments(self._with_files(table), self.schema.time_parts)
             earlier_spelling = {name: names.find(name, columns) or name for name in table.columns}
             if columns and len(set(earlier_spelling.values())) == len(earlier_spelling):
                 table = table.rename(columns=earlier_spelling)

@@ -9,7 +9,7 @@ from lightning_rul.errors import UserError
 from lightning_rul.tables import names
 from lightning_rul.tables.engine import Relation
 from lightning_rul.tables.parts import Part
-from lightning_rul.tables.quality import is_usable_in_sql
+from lightning_rul.tables.quality import is_bad_in_sql
 from lightning_rul.tables.schema import Schema, as_list
 from lightning_rul.tables.sources import Cells, columns_of
 from lightning_rul.tables.timeline import LEAST_LIFE_ROWS
@@ -160,11 +160,8 @@ class Stream:
             values = (self._value(*column(name), part.decimal) for name in self.value_columns)
             value = [f"coalesce({', '.join(each)})" for each in zip(*values, strict=True)]
             if schema.quality_column:
-                good = pd.DataFrame({"grade": [schema.good_grade or "good"]})
-                is_usable = is_usable_in_sql(
-                    column(schema.quality_column)[0], self.engine.view(good)
-                )
-                value = [f"CASE WHEN {is_usable} THEN {each} END" for each in value]
+                is_bad = is_bad_in_sql(column(schema.quality_column)[0], schema.good_code)
+                value = [f"CASE WHEN {is_bad} THEN NULL ELSE {each} END" for each in value]
             readings.append((tag, str(TAGGED), *value))
         if not readings:
             raise UserError(f"There is no column of readings in {self.cells.label}.")

@@ -1,17 +1,19 @@
 """Text files as a part of a table."""
 
+import csv
 import glob
 import io
 import itertools
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property, partial
+from pathlib import Path
 
 import pandas as pd
 import pyarrow as pa
 from pyarrow import compute
 
-from lightning_rul.errors import UserError
+from lightning_rul.errors import UserError, require
 from lightning_rul.tables.engine import Engine, Relation
 from lightning_rul.tables.file_format import FileFormat
 from lightning_rul.tables.files import File
@@ -99,6 +101,7 @@ class TextPart(Part):
 
     def _copy(self, file: File) -> str:
         path = self.engine.new_path()
+        quotes = 0
         with file.open() as content, path.open("w", encoding="utf-8", newline="") as copy:
             text = io.TextIOWrapper(content, self.layout.encoding)
             try:
@@ -108,11 +111,28 @@ class TextPart(Part):
                 if self.layout.separator == SPACES:
                     blocks = map(between_single_spaces, text)
                 for block in blocks:
-                    self._has_quotes |= self.layout.quote in block
+                    quotes += block.count(self.layout.quote)
                     copy.write(block)
             except UnicodeError as error:
                 raise undecodable(str(file), error) from error
+        self._has_quotes |= quotes > 0
+        if quotes % 2:  # which may be no more than a size in inches
+            self._refuse_open_quote(file, path)
         return glob.escape(str(path))
+
+    def _refuse_open_quote(self, file: File, copy: Path) -> None:
+        """The engine would take the rest of the file for one cell."""
+        with copy.open(encoding="utf-8", newline="") as lines:
+            rows = csv.reader(lines, delimiter=self.layout.separator, quotechar=self.layout.quote)
+            last_line = 0
+            with suppress(csv.Error):  # the cell has become too long
+                for row in rows:
+                    if not (row and row[-1].endswith("\n") and row[-1].count("\n") > 1):
+                        last_line = rows.line_num
+        require(
+            last_line == rows.line_num,
+            f"Line {last_line + 1} of {file} opens a quote that is never closed. Mend it.",
+        )
 
     def _read(self, copies: list[str], empty: str) -> Relation:
         """Text cells, NULL where they are `empty` and where a row has ended."""

@@ -13,6 +13,7 @@ from lightning_rul.tables.sources import FILE, UNIT, columns_of, data_row
 from lightning_rul.tables.values import to_text
 
 NEAR_THE_START = 0.05  # of all times, within which one starts again
+SPREADSHEET_ZEROS = r"^0+|\.0$"  # that saving a file drops or adds
 NO_HISTORY = (
     "A table with one row for each machine is a list of lifetimes, and shows nothing of how they "
     "wear. Give each machine's readings over time, and this table as --data.attributes."
@@ -35,7 +36,7 @@ def read_units(table: pd.DataFrame, schema: Schema, time: np.ndarray | None) -> 
         origin = table[FILE].map(_origins(table, unit, time, schema))
         unit = with_origins(origin, unit, table.attrs["name"])
     elif unit is None:
-        unit = _unnamed_units(table, time)
+        unit = _unnamed_units(table, time, schema)
     codes, found = pd.factorize(unit.to_numpy())
     with_one_row = found[np.bincount(codes) == 1]
     if totals := names.usual("summary", with_one_row):
@@ -69,7 +70,8 @@ def joined_names(parts: list[pd.Series]) -> pd.Series:
 def in_one_spelling(unit: pd.Series, file: pd.Series) -> pd.Series:
     """Each `unit` as the first `file` spells it. Within one file, "007" and "7" are two."""
     listed = pd.DataFrame({"unit": unit.dropna().unique()})
-    listed["likeness"] = listed["unit"].map(names.likeness)
+    plain = listed["unit"].astype("string").str.casefold()
+    listed["likeness"] = plain.replace(SPREADSHEET_ZEROS, "", regex=True)
     listed = listed[listed.duplicated("likeness", keep=False)]
     if listed.empty:
         return unit
@@ -131,11 +133,13 @@ def _origins(
     return origins_of(file.unique(), rows, unit is not None, schema)
 
 
-def _unnamed_units(table: pd.DataFrame, time: np.ndarray | None) -> pd.Series:
+def _unnamed_units(table: pd.DataFrame, time: np.ndarray | None, schema: Schema) -> pd.Series:
     """Without a unit column, a new unit begins where the time starts again."""
-    candidates = possible_unit_columns(table, time)
-    require(not candidates, ask_for_unit(candidates))
-    if time is None or pd.Series(time).is_unique:
+    found = possible_unit_columns(table, time)
+    candidates = [name for name in found if not names.find(name, schema.categories)]
+    may_be_one = time is None or pd.Series(time).is_unique
+    require(not candidates, ask_for_unit(candidates, may_be_one))
+    if time is None or may_be_one:
         return pd.Series(table.attrs["name"], table.index)
     restarts = np.diff(time, prepend=time[0]) < 0
     if not restarts.any():
@@ -149,10 +153,15 @@ def _unnamed_units(table: pd.DataFrame, time: np.ndarray | None) -> pd.Series:
     return pd.Series(restarts.cumsum() + 1).astype(str)
 
 
-def ask_for_unit(candidates: list[str]) -> str:
-    """The question for a table in which one of the `candidates` may name the units."""
-    likely = " or ".join(candidates[:3])
-    return f"Which column names the unit? Give --data.unit_column, perhaps {likely}."
+def ask_for_unit(candidates: list[str], may_be_one: bool) -> str:
+    """The question for a table whose units, unless it `may_be_one`, a candidate names."""
+    question = "Which column names the unit? Give --data.unit_column"
+    question += f", perhaps {' or '.join(candidates[:3])}."
+    if may_be_one:
+        question += (
+            f" If all rows are of one machine, give --data.settings '[{','.join(candidates)}]'."
+        )
+    return question
 
 
 def possible_unit_columns(table: pd.DataFrame, time: np.ndarray | None) -> list[str]:

@@ -64,6 +64,8 @@ def infer_schema(
     source: Source, separate: Separate, form: FileFormat, given: Schema, wishes: Wishes
 ) -> TrainingTable:
     """Read `source` and the `separate` tables, and settle what `given` leaves open."""
+    # The columns that were asked for name no unit. `choose_columns` settles which are categories.
+    given = replace(given, categories={name: [] for name in wishes.inputs})
     with open_cells(source, form, besides=files_of(*separate.values())) as cells:
         table, schema = read_shaped(cells, given, wishes.inputs)
     if wishes.ignored:

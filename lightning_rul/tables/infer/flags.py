@@ -12,11 +12,11 @@ from lightning_rul.tables.timeline import Timeline, first_and_last
 from lightning_rul.tables.values import NO, YES, to_categories, to_flags
 
 PLAIN = {"0", "1", "true", "false", "yes", "no", "y", "n", "x"}
-OTHER_WORK = r"planned.*|prevent.*|predictive.*|scheduled|pm|inspection|cancel.*|rejected"
+OTHER_WORK = r"planned.*|prevent.*|predictive.*|scheduled|cancel.*|rejected"
 NO_FAILURE = (
     r"warn.*|alarm|alert|degrad.*|critical|worn|idle|stand ?by|off|on|stop.*|paused"
     r"|maint.*|serv.*|repair.*|overhaul.*|recover.*|inspect.*|active|operati(ng|onal)|working"
-    rf"|-1|{OTHER_WORK}"
+    rf"|-1|pm|{OTHER_WORK}"
 )
 KIND_OF_ORDER = r"(work|wo|order|workorder|job|maint.*|activity|notification)type"
 FEW_VALUES = 12
@@ -93,7 +93,13 @@ def refuse_other_outcomes(failures: pd.DataFrame, columns: list[str]) -> None:
         has_other_work = re.fullmatch(KIND_OF_ORDER, names.key(name)) or any(
             re.fullmatch(OTHER_WORK, value) for value in values
         )
-        if is_status or values <= PLAIN or (is_kind and others) or has_other_work:
+        if (
+            is_status
+            or values <= PLAIN
+            or (is_kind and others)
+            or has_other_work
+            or {"cm", "pm"} <= values
+        ):
             likely = sorted(values - others - NO) or sorted(values)
             raise _unclear_rows(
                 failures, name, sorted(values), likely[-1:] if is_status else likely
@@ -105,7 +111,8 @@ def _unclear_rows(
 ) -> UserError:
     return UserError(
         f"The column {column} of {failures.attrs['label']} has {', '.join(found)}, so some rows "
-        f"may be no failures. Say which are, as in --data.failed_when '{_any_of(column, likely)}'."
+        f"may be no failures. Say which are, as in --data.failed_when '{_any_of(column, likely)}'. "
+        "If all are, name each value so."
     )
 
 

@@ -20,6 +20,7 @@ from lightning_rul.tables.timeline import Timeline, first_and_last
 from lightning_rul.tables.values import NO, YES, to_categories, to_flags
 
 FEW_STATES = 12
+CODES = r"(code|status|(?<![a-z])(state|alarm|error|fault|trip))$"  # the ends of their names
 HEALTH_CLASSES = 3
 MANY_CROSSINGS = 5  # of a limit by one unit
 
@@ -99,7 +100,7 @@ def _asks_for_a_state(comparison: Comparison, column: pd.Series, table: pd.DataF
     readings = comparison.readings(table)
     within_limit = set(readings[comparison.truth(table) == 0])
     is_flag = set(readings) <= {0, 1} or within_limit == {0}
-    has_codes = re.search("code|status|state|alarm|error|fault|trip", names.key(comparison.column))
+    has_codes = re.search(CODES, comparison.column.casefold())
     return bool(is_flag or has_codes or not comparison.is_limit)
 
 

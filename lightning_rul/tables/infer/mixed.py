@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from lightning_rul.errors import UserError
+from lightning_rul.errors import UserError, require
 from lightning_rul.tables import names
 from lightning_rul.tables.condition import comparisons_in
 from lightning_rul.tables.infer.time import rough_times
@@ -35,12 +35,8 @@ def refuse_mixed_sample(
     rows = pd.DataFrame({"time": rough_times(sample, str(schema.time_column), schema)})
     rows = rows.assign(unit=sample[keys[0]] if keys else 0, row=sample.index)
     if not (schema.unit_columns or schema.has_units_in_tags):
-        candidates = _unit_candidates(cells, sample, rows["time"], schema, asked_for)
-        if candidates:
-            raise UserError(
-                f"{ask_for_unit(candidates)} If it is an operating condition, give "
-                f"--data.settings '[{candidates[0]}]'."
-            )
+        candidates = _columns_of_machines(cells, sample, rows["time"], schema, asked_for)
+        require(not candidates, ask_for_unit(candidates, may_be_one=True))
     if len(schema.unit_columns) < 2:
         _refuse_mixed(sample, rows.sort_values(["unit", "time"]), schema, asked_for)
     if isinstance(schema.unit_column, str):
@@ -50,7 +46,7 @@ def refuse_mixed_sample(
                 raise UserError(_as_machines(name, schema))
 
 
-def _unit_candidates(
+def _columns_of_machines(
     cells: Cells, sample: pd.DataFrame, time: pd.Series, schema: Schema, asked_for: list[str]
 ) -> list[str]:
     """The columns that may tell apart the machines within a file."""
@@ -61,17 +57,16 @@ def _unit_candidates(
         one_series &= (sample[name] == sample[name].iloc[0]).to_numpy(bool, na_value=False)
     time = time[one_series]
     # The steps of a cycle are no machines, and nor are the modes in one machine's file.
-    is_explained = "cyc" in names.key(str(schema.time_column)) or (
-        FILE in sample and time.is_unique
-    )
-    found = (
-        [] if is_explained else possible_unit_columns(sample[one_series][columns], time.to_numpy())
-    )
+    is_cycle = "cyc" in names.key(str(schema.time_column))
+    if not (is_cycle or (FILE in sample and time.is_unique)):
+        found = possible_unit_columns(sample[one_series][columns], time.to_numpy())
+        if found:
+            return found
     # The sample may be all of the first machine.
     words = [name for name in columns if not pd.api.types.is_numeric_dtype(sample[name])]
     steady = [name for name in words if sample[name].nunique() == 1]
-    if found or not steady:
-        return found
+    if not steady:
+        return []
     files = [FILE] if FILE in sample else []
     beyond = cells.distinct([*steady, *files])
     values = beyond.groupby(files or np.zeros(len(beyond))).nunique().max()

@@ -26,7 +26,7 @@ from lightning_rul.tables.values import YES, first_cell, is_dates, to_dates, to_
 
 MOST_ALARMS = 20  # kinds. The rarer ones are counted together.
 MOST_COMPONENTS = 50
-TIME_OF_FAILURE = r"(fail|break|fault|malf|occur).*(date|time|cycle|start)|of(fail|break)|failedat"
+TIME_OF_FAILURE = r"(fail|break|fault|malf|occur).*(date|time|start)|of(fail|break)|failedat"
 KNOWN_BIRTHS = 0.5  # of the lives, from which the model goes by their ages
 
 
@@ -179,9 +179,9 @@ def _time_column(
         candidates = [name for name in usual if name not in dates] or usual or dates
     found = _named_in([str(schema.time_column)], columns) or candidates
     if option == "failures":  # A plain "date" may be that of the booking.
-        own = [name for name in columns if re.search(TIME_OF_FAILURE, names.key(name))]
-        are_dated = any(name in dates for name in found)
-        found = list(dict.fromkeys([n for n in own if (n in dates) == are_dated] + found))
+        own = [name for name in dates if re.search(TIME_OF_FAILURE, names.key(name))]
+        if any(name in dates for name in found):
+            found = list(dict.fromkeys(own + found))
     found = _named_in(given, columns) or found
     if len(found) == 1 or (option == "attributes" and not found):
         return next(iter(found), None)

@@ -1,5 +1,6 @@
 """A table's shape: which columns place a row, and whether rows must be pivoted or reduced."""
 
+import re
 from dataclasses import replace
 
 import pandas as pd
@@ -8,6 +9,7 @@ from lightning_rul.errors import require
 from lightning_rul.tables import names
 from lightning_rul.tables.condition import comparisons_in
 from lightning_rul.tables.infer import bins, keys, mixed, tags
+from lightning_rul.tables.infer.moments import with_time_parts
 from lightning_rul.tables.origins import lasting_name
 from lightning_rul.tables.quality import find_quality
 from lightning_rul.tables.resample import resampled
@@ -15,6 +17,7 @@ from lightning_rul.tables.schema import FILE_DATE, FILE_NAME, ROW_ORDER, Schema
 from lightning_rul.tables.sources import SAMPLE_ROWS, Cells, columns_of, require_rows, unit_text
 from lightning_rul.tables.stream import Stream
 from lightning_rul.tables.tags import name_series
+from lightning_rul.tables.values import first_cell
 
 
 def read_shaped(cells: Cells, given: Schema, asked_for: list[str]) -> tuple[pd.DataFrame, Schema]:
@@ -27,6 +30,8 @@ def read_shaped(cells: Cells, given: Schema, asked_for: list[str]) -> tuple[pd.D
         cells.require_size()
     sample = cells.table(unit_text(given), SAMPLE_ROWS)
     require_rows(sample)
+    if not given.time_parts and (joined := with_time_parts(sample, given)).time_parts:
+        return read_shaped(cells, joined, asked_for)
     if given.tag_column is None and _has_a_file_for_each_tag(cells, sample, given):
         return read_shaped(cells, replace(given, tag_column=FILE_NAME), asked_for)
     schema = _with_tag_columns(cells, sample, given, asked_for)
@@ -67,7 +72,7 @@ def _with_tag_columns(
     if schema.tag_column == "" or not (is_told or _is_long(cells, sample, schema, asked_for)):
         return replace(schema, tag_column=None)
     tag = names.choose("tag", schema.tag_column, columns)
-    value = next(iter(names.usual("value", columns)), None)
+    value = min(names.usual("value", columns), key=_rank_of_values, default=None)
     if schema.value_column:
         value = names.need(schema.value_column, columns)
     require(
@@ -77,8 +82,13 @@ def _with_tag_columns(
     others = [name for name in columns if not names.find(name, filter(None, labels))]
     quality, good = find_quality(sample, others) if value else (None, None)
     return replace(
-        schema, tag_column=tag, value_column=value, quality_column=quality, good_grade=good
+        schema, tag_column=tag, value_column=value, quality_column=quality, good_code=good
     )
+
+
+def _rank_of_values(name: str) -> tuple[bool, bool]:
+    """A plain "value" comes first, and then one like "floatvalue"."""
+    return names.stem(name) != "value", not names.stem(name).startswith(("float", "double"))
 
 
 def _is_long(cells: Cells, sample: pd.DataFrame, schema: Schema, asked_for: list[str]) -> bool:
@@ -91,6 +101,8 @@ def _is_long(cells: Cells, sample: pd.DataFrame, schema: Schema, asked_for: list
     values = names.usual("value", others)
     if not (tag and values):
         return False
+    if names.key(tag) == "path" and not re.search(r"[/\\|.]", first_cell(sample[tag])):
+        return False  # a historian's path has several steps
     places = [name for role in ("time", "rul") for name in names.usual(role, columns)]
     if set(measured) - {*values, *places, *schema.role_columns}:  # as a wide table has them
         return False

@@ -76,6 +76,8 @@ def _describe_shape(schema: Schema) -> str:
             f"a row for each reading: {len(schema.tags):,} tags in {schema.tag_column}, with their "
             f"values in {schema.value_column}"
         )
+        if schema.quality_column:
+            lines.append(f"readings that {schema.quality_column} grades as bad are left out")
     elif schema.tag_column:
         lines.append("a file for each group of sensors, joined by unit and time")
     if schema.resample:
