@@ -88,9 +88,8 @@ class TextPart(Part):
             self._is_sound = self._is_sound or not self._has_short_rows(self._copies)
         if self._is_sound:
             return
-        for file, copy in zip(
-            self.files.values(), self._copies, strict=True
-        ):  # to name the one at fault
+        # One by one, to name the one at fault.
+        for file, copy in zip(self.files.values(), self._copies, strict=True):
             try:
                 if self._has_short_rows([copy]):
                     self._refuse_short_rows(file, copy)
