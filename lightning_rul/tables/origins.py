@@ -48,8 +48,9 @@ def origins_of(
     own_names = [PurePosixPath(name).name for name in set(undated.values())]
     # Files that are named after machines do not come again in each folder.
     are_of_times = all(folders.values()) and len(set(own_names)) < len(own_names)
-    # One machine alone cannot have run to failure often enough.
     has_several = len(set(undated.values())) > 1
+    are_logs = has_several or schema.dates_name_units is False
+    # One machine alone cannot have run to failure often enough.
     are_runs = schema.dates_name_units or (schema.run_to_failure and not has_several)
     candidates = [undated] if has_names or not are_runs else []
     if are_of_times or (has_names and all(folders.values())):
@@ -62,9 +63,7 @@ def origins_of(
         )
         spans = _spans(machines)
         # Rigs that ran one after another also have files that do not overlap.
-        is_named = has_names or (
-            origins is undated and (has_several or schema.dates_name_units is False)
-        )
+        is_named = has_names or (origins is undated and are_logs)
         if not _run_side_by_side(machines, spans) and (is_named or _follow_closely(spans)):
             return origins
     return tables

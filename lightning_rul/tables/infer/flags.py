@@ -90,20 +90,17 @@ def refuse_other_outcomes(failures: pd.DataFrame, columns: list[str]) -> None:
         if not names.is_usual("failed", name):
             others |= values & NO
         is_kind = any(names.is_usual(role, name) for role in ("kind", "failed", "quality"))
-        has_other_work = re.fullmatch(KIND_OF_ORDER, names.key(name)) or any(
-            re.fullmatch(OTHER_WORK, value) for value in values
-        )
-        if (
-            is_status
-            or values <= PLAIN
-            or (is_kind and others)
-            or has_other_work
-            or {"cm", "pm"} <= values
-        ):
+        if is_status or values <= PLAIN or (is_kind and others) or _has_other_work(name, values):
             likely = sorted(values - others - NO) or sorted(values)
-            raise _unclear_rows(
-                failures, name, sorted(values), likely[-1:] if is_status else likely
-            )
+            likely = likely[-1:] if is_status else likely
+            raise _unclear_rows(failures, name, sorted(values), likely)
+
+
+def _has_other_work(column: str, values: set[str]) -> bool:
+    """Whether it sorts work orders by their type, or has words for planned or cancelled ones."""
+    if re.fullmatch(KIND_OF_ORDER, names.key(column)) or {"cm", "pm"} <= values:
+        return True
+    return any(re.fullmatch(OTHER_WORK, value) for value in values)
 
 
 def _unclear_rows(

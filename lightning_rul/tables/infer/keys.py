@@ -43,11 +43,7 @@ def with_unit_and_time(sample: pd.DataFrame, schema: Schema, cells: Cells) -> Sc
         is_once_a_file = not sample.duplicated([FILE, *schema.unit_columns]).any()
         if time_column is None and schema.unit_columns and is_once_a_file:
             return replace(schema, time_column=FILE_DATE)
-        if (
-            time_column
-            and holds_times_of_day(sample[time_column])
-            and names.stem(time_column) == "time"
-        ):
+        if names.stem(time_column or "") == "time" and holds_times_of_day(sample[time_column]):
             return replace(schema, time_column=FILE_DATE)  # which then gets that time of day
     if time_column is None:
         _refuse_unnamed_time(sample, schema)
