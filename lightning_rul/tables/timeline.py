@@ -19,8 +19,6 @@ from lightning_rul.tables.values import first_cell, is_dates, to_dates, to_flags
 # The fewest rows in a life whose time starts again. Shuffled rows also rise for a while, by chance.
 LEAST_LIFE_ROWS = 8
 LEAST_LIFE_ROWS_IF_TIMES_REPEAT = 3
-DECADE = pd.Timedelta(days=3650)
-FEW_DAYS = 3
 
 
 class Renewals(NamedTuple):
@@ -166,7 +164,6 @@ def read_times(
             seconds = column.dt.total_seconds().to_numpy(float)
         else:
             dates, _ = to_dates(column, schema.day_first)
-            _refuse_strays(dates, table, name)
             seconds = seconds_since_first(dates, day_first=None)
         time = seconds / SECONDS[schema.time_unit]
     else:
@@ -178,22 +175,6 @@ def read_times(
 
     refuse_missing(table, name, np.isnan(time), "the time column")
     return time, dates
-
-
-def _refuse_strays(dates: pd.Series, table: pd.DataFrame, name: str) -> None:
-    """A clock that was not set says 1970, and would add decades to a life."""
-    if not dates.max() - dates.min() > DECADE:
-        return
-    days = dates.dt.floor("D")
-    low, high = days.quantile([0.05, 0.95], interpolation="nearest")
-    reach = max(DECADE, 2 * (high - low))
-    is_stray = (low - days > reach) | (days - high > reach)
-    if 0 < days[is_stray].nunique() <= FEW_DAYS:
-        raise UserError(
-            f"The column {name} of {table.attrs['label']} has {first_cell(table[name][is_stray])}, "
-            f"many years from the others, in {is_stray.sum():,} of its rows. Was a clock not set? "
-            "Mend or remove them."
-        )
 
 
 def _are_whole_days(dates: pd.Series) -> bool:

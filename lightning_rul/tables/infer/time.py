@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from lightning_rul.errors import require
+from lightning_rul.errors import UserError, require
 from lightning_rul.tables.origins import date_in
 from lightning_rul.tables.schema import SECONDS, Schema, TimeUnit
 from lightning_rul.tables.sources import FILE, columns_of
@@ -15,10 +15,12 @@ from lightning_rul.tables.timeline import (
     is_row_order,
     seconds_since_first,
 )
-from lightning_rul.tables.values import is_dates, to_dates, to_numbers, to_text
+from lightning_rul.tables.values import first_cell, is_dates, to_dates, to_numbers, to_text
 
 DAY = SECONDS["days"]
 HOUR = SECONDS["hours"]
+DECADE = pd.Timedelta(days=3650)
+FEW_DAYS = 3
 
 
 def with_unit_of_time(table: pd.DataFrame, schema: Schema) -> Schema:
@@ -30,6 +32,7 @@ def with_unit_of_time(table: pd.DataFrame, schema: Schema) -> Schema:
         return replace(schema, time_unit=schema.time_unit or "hours")
     if is_dates(column):
         dates, day_first = to_dates(column, schema.day_first)
+        _refuse_strays(dates, table, str(schema.time_column))
         return replace(
             schema,
             time_unit=schema.time_unit or _unit_of_dates(dates),
@@ -103,6 +106,22 @@ def refuse_times_of_day(timeline: Timeline, schema: Schema) -> None:
         "life. Write it like 14:30:00 in a column called time, which is joined to the date, and "
         "give no --data.time_column. If it is each unit's age, give --data.time_is_age true.",
     )
+
+
+def _refuse_strays(dates: pd.Series, table: pd.DataFrame, name: str) -> None:
+    """A clock that was not set says 1970, and would add decades to a life."""
+    if not dates.max() - dates.min() > DECADE:
+        return
+    days = dates.dt.floor("D")
+    low, high = days.quantile([0.05, 0.95], interpolation="nearest")
+    reach = max(DECADE, 2 * (high - low))
+    is_stray = (low - days > reach) | (days - high > reach)
+    if 0 < days[is_stray].nunique() <= FEW_DAYS:
+        raise UserError(
+            f"The column {name} of {table.attrs['label']} has {first_cell(table[name][is_stray])}, "
+            f"many years from the others, in {is_stray.sum():,} of its rows. Was a clock not set? "
+            "Mend or remove them."
+        )
 
 
 def _unit_of_dates(dates: pd.Series) -> TimeUnit:
